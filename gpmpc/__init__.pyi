@@ -1,0 +1,1 @@
+from .data.tables import read_table as read_table

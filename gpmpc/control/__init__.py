@@ -1,0 +1,1 @@
+"""Controllers: the protocol, the NMPC with its solvers, and the baselines."""

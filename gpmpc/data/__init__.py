@@ -1,0 +1,1 @@
+"""Reading tables, cutting them into records, and the archive format."""

@@ -1,0 +1,1 @@
+"""Dynamic models in one state-space form, with their identification, estimator and forecast."""

@@ -1,0 +1,1 @@
+"""Gaussian processes: kernels, training, and the one posterior form."""

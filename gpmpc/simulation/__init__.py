@@ -1,0 +1,1 @@
+"""Plants, scenarios, excitation and the closed loop."""

@@ -1,0 +1,1 @@
+"""Studies: the file, the runner and the report."""

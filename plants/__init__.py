@@ -1,0 +1,1 @@
+"""Simulated plants, each with a ready study."""
