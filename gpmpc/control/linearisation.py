@@ -1,0 +1,81 @@
+"""What the controller derives once from the model's linearisation: its terminal cost and its reaction time."""
+
+from typing import NamedTuple
+
+import casadi as ca
+import numpy as np
+from scipy.linalg import null_space
+
+from gpmpc.dynamics.model import Model
+from gpmpc.symbolic import Array, columns
+
+RICCATI_STEPS = 2000
+
+
+class Linearisation(NamedTuple):
+    """x[k+1] = a x[k] + b u[k] and y[k+1] = c x[k] + d u[k], with the spread of y over one step."""
+
+    a: Array
+    b: Array
+    c: Array
+    d: Array
+    spread: Array
+
+    @classmethod
+    def at_center(cls, model: Model) -> "Linearisation":
+        """The model about its signals' typical values, in internal units."""
+        outputs, inputs, disturbances = (np.zeros(len(s)) for s in (model.outputs, model.inputs, model.disturbances))
+        state, _ = model.initial_state(outputs, inputs, disturbances)
+        at = state, inputs, columns(disturbances, 2), 0 * model.bias_drift
+        _, (gradient,), (gain,), variances = model.stages(*(ca.MX(ca.DM(value)) for value in at))
+        size = model.state_size
+        jacobian, spread = ca.evalf(gradient).full().T, ca.evalf(ca.sqrt(ca.mtimes(gain.T**2, variances))).full()
+        (a, b), (c, d) = (np.hsplit(rows, [size]) for rows in np.vsplit(jacobian, [size]))
+        return cls(a, b, c, d, spread[size:, 0])
+
+    def reaction_steps(self, output: int, authority: Array, horizon: int) -> int:
+        """The first step by which moving the inputs by `authority` shifts an output by more than its spread."""
+        response = np.zeros_like(self.b)
+        for step in range(1, horizon):
+            if np.abs(self.c[output] @ response + self.d[output]) @ authority > self.spread[output]:
+                return step
+            response = self.a @ response + self.b
+        return horizon
+
+    def terminal_factor(self, tracking: Array, move_weights: Array) -> Array:
+        """F, such that |F (x[N] − x[N−1], r[N])|² is LQR's cost from the horizon's end on.
+
+        The residuals are r = tracking × (y, u) − targets. The last change of state and the last residuals fix
+        the distance to the best steady state, so F needs no target and no bias, and is zero at rest on target.
+        """
+        states, inputs = self.b.shape
+        to_residuals = tracking @ np.block([[self.c, self.d], [np.zeros((inputs, states)), np.eye(inputs)]])
+        to_state = np.hstack([self.a, self.b])
+        to_change = to_state - np.eye(states, states + inputs)
+        # The distance in (x[N−1], u[N−1]): it explains the change exactly, and the residuals as far as it can.
+        from_change, steady = np.linalg.pinv(to_change), null_space(to_change)
+        from_residuals = steady @ np.linalg.pinv(to_residuals @ steady, rtol=1e-8)
+        distance = np.hstack([from_change - from_residuals @ to_residuals @ from_change, from_residuals])
+
+        step = np.vstack([to_state, np.eye(inputs, states + inputs, states)])
+        values, axes = np.linalg.eigh(_cost_to_go(step, to_residuals, move_weights))
+        kept = values > 1e-12 * values[-1]
+        return (axes[:, kept] * np.sqrt(values[kept])).T @ step @ distance
+
+
+def _cost_to_go(step: Array, to_residuals: Array, move_weights: Array) -> Array:
+    """LQR's value matrix on (x[k], u[k−1]), with the input's change as the control.
+
+    Iterating needs no stabilising solution, of which there is none when an input or a mode has no cost.
+    """
+    held = slice(len(step) - len(move_weights), None)
+    value = np.zeros_like(step)
+    for _ in range(RICCATI_STEPS):
+        ahead = to_residuals.T @ to_residuals + step.T @ value @ step
+        curvature = ahead[held, held] + np.diag(move_weights + 1e-9)
+        improved = ahead - ahead[:, held] @ np.linalg.solve(curvature, ahead[held])
+        change, value = np.abs(improved - value).max(), (improved + improved.T) / 2
+        # A mode that grows and that no input reaches has no finite cost; stop before it overflows.
+        if change <= 1e-10 * np.abs(value).max() or change > 1e8:
+            break
+    return value

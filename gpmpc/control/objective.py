@@ -1,0 +1,112 @@
+"""The terms of an objective. Each adds to the cost at every step of the horizon.
+
+A `weight` multiplies its term in physical units. Without one, the term is scaled by the signal's spread.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from gpmpc.dynamics.model import Model
+from gpmpc.errors import SettingsError, require_finite, require_known
+from gpmpc.symbolic import Array
+
+
+class _Weighted:
+    signal: str
+    weight: float | None
+    power: ClassVar[int]
+
+    def __post_init__(self) -> None:
+        if self.weight is not None:
+            require_finite(self.weight, f"The weight on {self.signal!r}")
+            if self.weight < 0:
+                raise SettingsError(f"The weight on {self.signal!r} is {self.weight}. Make it zero or more.")
+
+    def relative_weight(self, spread: float) -> float:
+        """The weight on the signal measured in units of `spread`."""
+        return 1.0 if self.weight is None else self.weight * spread**self.power
+
+
+@dataclass(frozen=True)
+class Track(_Weighted):
+    """weight × (signal − target)², for an output or an input."""
+
+    signal: str
+    target: float
+    weight: float | None = None
+    power: ClassVar[int] = 2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_finite(self.target, f"The target for {self.signal!r}")
+
+    def unweighted(self, values: Array) -> Array:
+        """The term at each step of a record, with a weight of one."""
+        return (values - self.target) ** 2
+
+
+@dataclass(frozen=True)
+class Move(_Weighted):
+    """weight × (change of an input since the step before)²."""
+
+    signal: str
+    weight: float | None = None
+    power: ClassVar[int] = 2
+
+    def unweighted(self, values: Array) -> Array:
+        """The term at each step of a record, with a weight of one."""
+        return np.diff(values, prepend=values[:1]) ** 2
+
+
+@dataclass(frozen=True)
+class _Priced(_Weighted):
+    signal: str
+    weight: float | None = None
+    power: ClassVar[int] = 1
+    sign: ClassVar[float]
+
+    def unweighted(self, values: Array) -> Array:
+        """The term at each step of a record, with a weight of one."""
+        return self.sign * values
+
+
+class Minimize(_Priced):
+    """weight × signal, for an output or an input."""
+
+    sign = 1.0
+
+
+class Maximize(_Priced):
+    """−weight × signal, for an output or an input."""
+
+    sign = -1.0
+
+
+Term = Track | Move | Minimize | Maximize
+
+
+def signal_spreads(model: Model) -> dict[str, float]:
+    """The spread of each signal that a term can name."""
+    return dict(
+        zip(model.outputs.names + model.inputs.names, np.r_[model.outputs.spread, model.inputs.spread], strict=True)
+    )
+
+
+def weighted_terms(terms: Iterable[Term], model: Model) -> tuple[Term, ...]:
+    """The terms, checked against the model, each with its weight in physical units."""
+    spreads = signal_spreads(model)
+    weighted = []
+    for term in terms:
+        if not isinstance(term, Term):
+            raise SettingsError(f"{term!r} is not an objective term. Use Track, Move, Maximize or Minimize.")
+        if isinstance(term, Move):
+            require_known([term.signal], model.inputs.names, "input")
+        require_known([term.signal], spreads, "output or input")
+        default = float(spreads[term.signal] ** -term.power)
+        weighted.append(replace(term, weight=default) if term.weight is None else term)
+    if not any(term.weight for term in weighted):
+        raise SettingsError("The objective is empty or has no weight. Add a Track, Maximize or Minimize term.")
+    return tuple(weighted)

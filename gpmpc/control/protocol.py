@@ -1,0 +1,128 @@
+"""What every controller offers, so that any one can wrap or replace another."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+import pandas as pd
+
+from gpmpc.data.signals import Signals
+from gpmpc.errors import SettingsError
+from gpmpc.symbolic import Array
+
+Readings = Mapping[str, float]
+Schedules = Mapping[str, float | Sequence[float]]
+"""By signal, one value, or one for each coming step. The last value is held."""
+
+Limits = Mapping[str, tuple[float | None, float | None]]
+"""By signal, (lower, upper). `None` leaves that side as it is."""
+
+
+class Outlook(NamedTuple):
+    """A controller's prediction in internal units, with a column per step ahead."""
+
+    outputs: Signals
+    inputs: Signals
+    present: Array
+    means: Array
+    stds: Array
+    moves: Array
+
+    def next_reading(self) -> tuple[Array, Array]:
+        """The mean and standard deviation of the next readings, in physical units."""
+        return self.outputs.unscale(self.means[:, 0]), self.stds[:, 0] * self.outputs.spread
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """One control step's result.
+
+    Attributes:
+        inputs: The values to apply now.
+        ok: False if the controller failed, and `inputs` is its fallback.
+        status: What happened, in words.
+        iterations: How many the solver took.
+    """
+
+    inputs: dict[str, float]
+    ok: bool = True
+    status: str = "ok"
+    iterations: int = 0
+    outlook: Outlook | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def plan(self) -> pd.DataFrame | None:
+        """The predicted log from now (row 0) to the horizon, or `None` if this step made no prediction.
+
+        It has a column per input and output, and `<output>_std` for the spread that the back-offs use.
+        """
+        if self.outlook is None:
+            return None
+        outputs, inputs, present, means, stds, moves = self.outlook
+        table = np.hstack(
+            [
+                inputs.unscale(np.vstack([moves.T, moves[:, -1]])),
+                np.vstack([present, outputs.unscale(means.T)]),
+                np.vstack([np.zeros(len(outputs)), stds.T * outputs.spread]),
+            ]
+        )
+        table[0, : len(inputs)] = [self.inputs[name] for name in inputs.names]
+        names = [*inputs.names, *outputs.names, *(f"{name}_std" for name in outputs.names)]
+        return pd.DataFrame(table, columns=names).rename_axis("step")
+
+
+@runtime_checkable
+class Controller(Protocol):
+    """A new controller is ready without a `reset`."""
+
+    def reset(self, inputs: Readings | None = None, history: pd.DataFrame | None = None) -> None:
+        """Forget the past. `inputs` are those now applied, and `history` is the log up to the last step."""
+
+    def step(
+        self,
+        readings: Readings,
+        *,
+        applied: Readings | None = None,
+        targets: Schedules | None = None,
+        limits: Limits | None = None,
+        preview: Schedules | None = None,
+    ) -> Decision:
+        """Decide the inputs for this step. The options hold for this step alone.
+
+        Args:
+            readings: The outputs and measured disturbances now.
+            applied: The inputs since the last step, where they differ from what was decided.
+            targets: Other set points.
+            limits: Other limits on outputs, or other bounds on inputs.
+            preview: The disturbances from the next step on. Without it they are held.
+        """
+
+
+Policy = Callable[[Readings], Readings]
+
+
+@dataclass(frozen=True)
+class FunctionController:
+    """A plain function from readings to inputs, as a controller."""
+
+    policy: Policy
+
+    def reset(self, inputs: Readings | None = None, history: pd.DataFrame | None = None) -> None:
+        """A function has nothing to forget."""
+
+    def step(self, readings: Readings, **_: object) -> Decision:
+        """Call the function."""
+        return Decision(dict(self.policy(readings)))
+
+
+def as_controller(controller: Controller | Policy) -> Controller:
+    """`controller` itself, or a function wrapped as one."""
+    if isinstance(controller, Controller):
+        return controller
+    if callable(controller):
+        return FunctionController(controller)
+    raise SettingsError(
+        f"A {type(controller).__name__} is not a controller. Give an object with reset() and step(), "
+        "or a function from readings to inputs."
+    )

@@ -1,0 +1,96 @@
+"""Sequential quadratic programming with Gauss-Newton curvature: the fast solver."""
+
+import math
+
+import numpy as np
+
+from gpmpc.control.condensing import linearise, merit, solve_step
+from gpmpc.control.problem import PENALTY, Outcome, Problem
+
+TOLERANCE = 1e-3
+"""A step shorter than this, in spreads of the inputs, ends the iteration."""
+
+QP_TOLERANCE = 1e-4
+LEAST_DAMPING = 1e-8
+BACKTRACKS = 6
+
+REFRESHES = 5
+"""Back-offs follow the plan for this many iterations. They are then frozen, so that the two cannot chase each other."""
+
+
+class SQP:
+    """Solves the problem by multiple shooting, in at most `max_iterations` steps from the last plan.
+
+    Gauss-Newton sees no curvature in economic terms or in limits. The line search measures what it missed,
+    and adds that to the next QP as damping, which changes the path but not the solution.
+    """
+
+    def __init__(self, problem: Problem, max_iterations: int) -> None:
+        self._space = space = problem.space
+        self._max_iterations = max_iterations
+        self._economic = bool(problem.prices.any())
+        self._damping = space.add("damping", LEAST_DAMPING)
+        self._held_back_offs = space.add("held_back_offs", space["excess"])
+        for name in ("closed", "start", "direction"):
+            space.add(name, space["trajectory"])
+        for name in ("beyond", "back_offs"):
+            space.add(name, space["excess"])
+        self._linearise = space.routine(**linearise(problem))
+        self._hard = space.routine(**solve_step(problem, soft=False))
+        self._soft = space.routine(**solve_step(problem, soft=True))
+        symbol = space.symbol
+        beyond = symbol("beyond") + symbol("held_back_offs")
+        self._merit = space.routine(merit=merit(symbol("cost"), beyond, symbol("multipliers")))
+
+    def reset(self) -> None:
+        self._damping[0] = LEAST_DAMPING
+
+    def solve(self) -> Outcome:
+        space = self._space
+        self._linearise.run()
+        for iteration in range(1, self._max_iterations + 1):
+            if iteration <= REFRESHES:
+                self._held_back_offs[:] = space["back_offs"]
+            self._hard.run()
+            error, multiplier, size, squared_length, before, predicted = space["verdict"].tolist()
+            # Slacks are dear, so they are used only once a limit proves too costly or impossible to keep.
+            if not (error < QP_TOLERANCE and multiplier <= PENALTY):
+                self._soft.run()
+                error, multiplier, size, squared_length, before, predicted = space["verdict"].tolist()
+            if not (error < QP_TOLERANCE and math.isfinite(predicted)):
+                cause = "the QP was not solved" if math.isfinite(before) else "the model's prediction is not finite"
+                return Outcome(False, cause, iteration)
+
+            gap = space["gap"][0]
+            np.add(space["start"], space["direction"], out=space["trajectory"])
+            if max(size, gap) < TOLERANCE:
+                return Outcome(True, "converged", iteration)
+            if iteration == self._max_iterations and not self._economic:
+                break
+            self._linearise.run()
+            # While the gaps outweigh the step, the merit at its start is too rough to judge it by.
+            if size > gap or not math.isfinite(space["cost"][0]):
+                self._search_line(before, predicted, squared_length)
+        status = "one iteration" if self._max_iterations == 1 else "iteration limit reached"
+        return Outcome(True, status, self._max_iterations)
+
+    def _search_line(self, before: float, predicted: float, squared_length: float) -> None:
+        """Shorten the step just taken until the merit falls, and adjust the damping."""
+        space, length = self._space, 1.0
+        after = self._evaluate_merit()
+        missed_curvature = 2 * (after - predicted) / max(squared_length, 1e-300)
+        if not after - before <= 0.25 * (predicted - before):
+            self._damping[0] = max(2 * self._damping[0], missed_curvature if math.isfinite(after) else 1.0)
+        else:
+            self._damping[0] = max(self._damping[0] / 3, min(missed_curvature, self._damping[0]), LEAST_DAMPING)
+        for _ in range(BACKTRACKS):
+            if after <= before + 1e-12:
+                return
+            length /= 3
+            space["trajectory"][:] = space["start"] + length * space["direction"]
+            self._linearise.run()
+            after = self._evaluate_merit()
+
+    def _evaluate_merit(self) -> float:
+        self._merit.run()
+        return float(self._space["merit"][0])

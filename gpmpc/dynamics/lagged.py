@@ -1,0 +1,134 @@
+"""A dynamic model made of one GP per output, on the recent values of every signal."""
+
+from dataclasses import asdict, dataclass, replace
+
+import casadi as ca
+import numpy as np
+
+from gpmpc.data.archive import Tree, write_archive
+from gpmpc.data.files import PathLike
+from gpmpc.data.signals import Signals, freeze_arrays
+from gpmpc.dynamics.model import Model, Stages
+from gpmpc.gp.regression import GP
+from gpmpc.symbolic import Array, columns, dot, sparse
+
+
+def regressor_layout(outputs: int, inputs: int, disturbances: int, lags: int) -> list[tuple[int, int]]:
+    """For each entry of (x, u, d): which signal it holds, counting outputs first, and how many steps old."""
+    read, given = range(outputs), range(outputs, outputs + inputs + disturbances)
+    return [
+        *((signal, age) for age in range(lags) for signal in read),
+        *((signal, age) for age in range(1, lags) for signal in given),
+        *((signal, 0) for signal in given),
+    ]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LaggedModel(Model):
+    """y[k+1] = y[k] + g(x[k], u[k], d[k]) + bias + noise, where the state x holds the last `lags` rows.
+
+    The biases act on the update, where they can be detected even if an output integrates.
+
+    Attributes:
+        changes: g, as one GP per output. Its inputs are in internal units, and its target is physical.
+        drift: See `bias_drift`.
+        rows: How many rows it was fitted on.
+        gaps: How many gaps in time the logs had. No lag spans one.
+    """
+
+    outputs: Signals
+    inputs: Signals
+    disturbances: Signals
+    dt: float
+    lags: int
+    changes: tuple[GP, ...]
+    drift: Array
+    rows: int
+    gaps: int
+
+    def __post_init__(self) -> None:
+        freeze_arrays(self, "drift")
+
+    @property
+    def state_size(self) -> int:
+        return len(self._layout) - len(self.inputs) - len(self.disturbances)
+
+    @property
+    def bias_drift(self) -> Array:
+        return self.drift
+
+    @property
+    def bias_noise(self) -> Array:
+        return (np.array([gp.noise_std for gp in self.changes]) / self.outputs.spread) ** 2
+
+    def initial_state(self, outputs: Array, inputs: Array, disturbances: Array) -> tuple[Array, Array]:
+        resting = np.r_[outputs, inputs, disturbances]
+        return resting[[signal for signal, _ in self._layout[: self.state_size]]], np.zeros(self.state_size)
+
+    def stages(self, states: ca.MX, inputs: ca.MX, disturbances: ca.MX, biases: ca.MX) -> Stages:
+        count, decided = states.shape[1], self.state_size + len(self.inputs)
+        regressors = ca.vertcat(states, inputs, disturbances[:, :count])
+        means, variances, slopes = self._changes_function(count).call([regressors], True, False)
+        shift, entry = self._structure()
+        gradients = columns(shift[:, :decided].ravel(), count) + ca.mtimes(
+            sparse(np.kron(entry, np.eye(decided, len(self._layout)))), slopes
+        )
+        return Stages(
+            results=dot(shift, regressors) + dot(entry, means + columns(biases, count)),
+            gradients=ca.horzsplit(ca.reshape(gradients, decided, -1), len(shift)),
+            error_gains=[ca.MX(ca.DM(entry.T))] * count,
+            error_variances=variances + columns(self.bias_noise, count),
+        )
+
+    def draw(self, seed: int) -> "LaggedModel":
+        """One model that the data allow: each GP's mean is replaced by a draw from its posterior."""
+        rng = np.random.default_rng(seed)
+        return replace(self, changes=tuple(replace(gp, posterior=gp.posterior.draw(rng)) for gp in self.changes))
+
+    def summary(self) -> str:
+        """The structure, the data used, and each GP's fit."""
+        heading = f"Lagged GP model: lags {self.lags}, step {self.dt:.4g}, {self.rows} rows, {self.gaps} gaps"
+        return "\n  ".join([heading, *(gp.summary() for gp in self.changes)])
+
+    __repr__ = summary
+
+    def save(self, path: PathLike) -> None:
+        """Write the model to a file that `gpmpc.load` opens."""
+        write_archive(path, "lagged", asdict(self))
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> "LaggedModel":
+        """The inverse of `dataclasses.asdict`."""
+        parts: Tree = {role: Signals(**tree[role]) for role in ("outputs", "inputs", "disturbances")}
+        model = cls(**tree | parts | {"changes": tuple(map(GP.from_tree, tree["changes"]))})
+        if [len(gp.inputs) for gp in model.changes] != [len(model._layout)] * len(model.outputs):
+            raise ValueError("its GPs do not match its signals and lags")
+        return model
+
+    @property
+    def _layout(self) -> list[tuple[int, int]]:
+        return regressor_layout(len(self.outputs), len(self.inputs), len(self.disturbances), self.lags)
+
+    def _structure(self) -> tuple[Array, Array]:
+        """The matrices in: result = shift × regressors + entry × changes."""
+        layout, outputs = self._layout, len(self.outputs)
+        results = layout[: self.state_size] + layout[:outputs]
+        shift, entry = np.zeros((len(results), len(layout))), np.zeros((len(results), outputs))
+        for row, (signal, age) in enumerate(results):
+            shift[row, layout.index((signal, max(age - 1, 0)))] = 1
+            if age == 0:
+                entry[row, signal] = 1
+        return shift, entry
+
+    def _changes_function(self, count: int) -> ca.Function:
+        """From regressors to each output's change, its variance and its gradient, one column per step."""
+        regressors = ca.MX.sym("regressors", len(self._layout), count)
+        means, variances, slopes = [], [], []
+        for gp, spread in zip(self.changes, self.outputs.spread, strict=True):
+            mean, variance = gp.posterior.moments(gp.inputs.scale_columns(regressors))
+            ratio = gp.target.spread.item() / spread
+            means.append(gp.target.center.item() / spread + ratio * mean)
+            variances.append(ratio**2 * variance)
+            # Steps are independent, so one backward sweep over their sum gives every step's gradient.
+            slopes.append(ca.gradient(ca.sum2(means[-1]), regressors))
+        return ca.Function("changes", [regressors], [ca.vcat(means), ca.vcat(variances), ca.vcat(slopes)])

@@ -1,0 +1,43 @@
+"""Finding a plant by its name."""
+
+import importlib
+import importlib.util
+import sys
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from types import ModuleType
+
+from gpmpc.errors import require_known
+from gpmpc.simulation.plant import Plant
+
+
+def installed_plants() -> dict[str, EntryPoint]:
+    """Every plant that a package registers in the entry-point group `gpmpc.plants`."""
+    return {entry.name: entry for entry in entry_points(group="gpmpc.plants")}
+
+
+@cache
+def load_plant(name: str) -> Plant:
+    """An installed plant, such as `"flotation"` or `"quadruple-tank"`."""
+    return getattr(_module(name), installed_plants()[name].attr)()
+
+
+def ready_study(name: str) -> Path:
+    """The study file that lies beside an installed plant's module."""
+    return Path(str(_module(name).__file__)).with_suffix(".toml")
+
+
+@cache
+def _module(name: str) -> ModuleType:
+    require_known([name], installed_plants(), "plant")
+    entry = installed_plants()[name]
+    if entry.dist is None or entry.dist.name != "gpmpc":
+        return importlib.import_module(entry.module)
+    # Ours are loaded by their place, since importing `plants` would find a user's own plants.py first.
+    path = Path(__file__).parents[2].joinpath(*entry.module.split(".")).with_suffix(".py")
+    spec = importlib.util.spec_from_file_location(f"gpmpc_{path.stem}", path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

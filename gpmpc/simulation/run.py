@@ -1,0 +1,96 @@
+"""The record of one closed-loop run, and its metrics."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from gpmpc.control.chance import Chance
+from gpmpc.control.objective import Term
+from gpmpc.data.signals import signal_values
+from gpmpc.errors import SettingsError
+from gpmpc.simulation.plant import Plant
+from gpmpc.symbolic import Array
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def true_name(output: str) -> str:
+    """The column that holds an output without its sensor's noise."""
+    return f"true_{output}"
+
+
+def predicted_names(output: str) -> tuple[str, str]:
+    """The columns that hold the mean and spread that the controller predicted one step earlier."""
+    return f"predicted_{output}", f"predicted_{output}_std"
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """What `simulate` returns.
+
+    Attributes:
+        frame: A row per step: readings, inputs, all disturbances, `true_<output>`, `ok`, `status`, `step_ms`
+            and, if the controller predicts, `predicted_<output>` and `predicted_<output>_std`.
+    """
+
+    plant: Plant
+    frame: pd.DataFrame
+    objective: tuple[Term, ...]
+    constraints: tuple[Chance, ...]
+
+    @property
+    def log(self) -> pd.DataFrame:
+        """Only what a real plant would record: readings, inputs and measured disturbances."""
+        return self.frame[[*self.plant.noise, *self.plant.physics.inputs, *self.plant.measured]]
+
+    @cached_property
+    def metrics(self) -> dict[str, float]:
+        """The standard metrics, then the plant's own. One that has nothing to measure is NaN."""
+        frame = self.frame
+        return {
+            "cost": self._cost(),
+            "violation_rate": self._violation_rate(true=False),
+            "true_violation_rate": self._violation_rate(true=True),
+            "failed_steps": int((~frame["ok"]).sum()),
+            "input_travel": self._input_travel(),
+            "step_ms_median": float(frame["step_ms"].median()),
+            "step_ms_p99": float(frame["step_ms"].quantile(0.99)),
+            **{name: float(score(frame)) for name, score in self.plant.scores.items()},
+        }
+
+    def plot(self) -> "Figure":
+        """Outputs with their predicted bands, limits and targets, and the inputs below them."""
+        # Importing matplotlib takes longer than many a run.
+        from gpmpc.simulation.plots import plot_runs
+
+        return plot_runs({"": self})
+
+    def __repr__(self) -> str:
+        metrics = "".join(f"\n  {name}: {value:.4g}" for name, value in self.metrics.items())
+        return f"Run of {len(self.frame)} steps on {self.plant.name}{metrics}"
+
+    def _values(self, signal: str, *, true: bool) -> Array:
+        noise_free = true and signal in self.plant.physics.outputs
+        return signal_values(self.frame, [true_name(signal) if noise_free else signal])[:, 0]
+
+    def _cost(self) -> float:
+        costs = []
+        for term in self.objective:
+            if term.weight is None:
+                raise SettingsError(f"A run's cost needs a weight on {term}. Give one, or pass an NMPC's objective.")
+            costs.append(term.weight * term.unweighted(self._values(term.signal, true=True)).mean())
+        return float(sum(costs)) if costs else np.nan
+
+    def _violation_rate(self, *, true: bool) -> float:
+        rates = [chance.violated(self._values(chance.signal, true=true)).mean() for chance in self.constraints]
+        return float(max(rates, default=np.nan))
+
+    def _input_travel(self) -> float:
+        inputs = self.plant.physics.inputs
+        moves = np.abs(np.diff(signal_values(self.frame, list(inputs)), axis=0, prepend=[list(inputs.values())]))
+        ranges = np.array([np.ptp(self.plant.bounds[name]) for name in inputs])
+        return float((moves / np.where((ranges > 0) & np.isfinite(ranges), ranges, 1.0)).sum())

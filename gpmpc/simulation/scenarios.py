@@ -1,0 +1,78 @@
+"""What a plant meets during a run: the course of each disturbance, and the sensors' noise."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.signal import lfilter
+
+from gpmpc.errors import SettingsError
+from gpmpc.symbolic import Array
+
+Course = Callable[[Array, np.random.Generator], Array]
+"""From a run's evenly spaced times, to a disturbance's value at each."""
+
+
+@dataclass(frozen=True)
+class Drift:
+    """A first-order autoregressive wander about `mean`, cut off at `clip` standard deviations.
+
+    A `time_constant` of zero gives white noise.
+    """
+
+    mean: float
+    std: float
+    time_constant: float
+    clip: float = 2.5
+
+    def __call__(self, times: Array, rng: np.random.Generator) -> Array:
+        memory = math.exp(-(times[1] - times[0]) / self.time_constant) if self.time_constant else 0.0
+        shocks = rng.standard_normal(len(times))
+        # The first shock keeps its full size, so that the wander is stationary from the start.
+        shocks[1:] *= math.sqrt(1 - memory**2)
+        return self.mean + self.std * np.clip(lfilter([1], [1, -memory], shocks), -self.clip, self.clip)
+
+
+@dataclass(frozen=True)
+class Steps:
+    """`first`, and then each value of `changes` from its time on."""
+
+    first: float
+    changes: Mapping[float, float]
+
+    def __call__(self, times: Array, rng: np.random.Generator) -> Array:
+        values = np.full(len(times), float(self.first))
+        for time, value in sorted(self.changes.items()):
+            values[times >= time] = value
+        return values
+
+
+@dataclass(frozen=True, eq=False)
+class Replay:
+    """Recorded values, one per step. A longer run goes back through them, so that it meets no jump."""
+
+    values: Array
+
+    def __call__(self, times: Array, rng: np.random.Generator) -> Array:
+        return np.pad(self.values, (0, len(times)), mode="symmetric")[: len(times)]
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """The conditions of a run.
+
+    Attributes:
+        disturbances: Their courses. Any other stays at its nominal value.
+        noise_scale: Multiplies every sensor's noise.
+    """
+
+    disturbances: Mapping[str, Course] = field(default_factory=dict)
+    noise_scale: float = 1.0
+
+
+def random_stream(seed: int, purpose: str) -> np.random.Generator:
+    """Random numbers that depend on the seed and the purpose alone, so that all controllers meet the same."""
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise SettingsError(f"The seed must be a whole number of at least 0, but is {seed!r}.")
+    return np.random.default_rng([seed, *purpose.encode()])

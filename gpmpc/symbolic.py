@@ -1,0 +1,89 @@
+"""Fast evaluation of CasADi expressions on named NumPy arrays."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import casadi as ca
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[np.float64]
+
+
+def dot(left: ca.MX | Array, right: ca.MX | Array) -> ca.MX:
+    """The matrix product through BLAS, several times faster than CasADi's own loop."""
+    return ca.mtimes(_as_expression(left), _as_expression(right), "classic")
+
+
+def columns(column: ca.MX | ArrayLike, count: int) -> ca.MX:
+    """`count` copies of a column, side by side."""
+    return ca.repmat(_as_expression(column), 1, count)
+
+
+def sparse(matrix: Array) -> ca.DM:
+    """A constant matrix whose zeros cost nothing."""
+    rows, cols = np.nonzero(matrix)
+    return ca.DM.triplet(rows.tolist(), cols.tolist(), matrix[rows, cols], *matrix.shape)
+
+
+def slope(linear: ca.MX, symbol: ca.MX) -> ca.DM:
+    """The constant Jacobian of an expression that is linear in `symbol`."""
+    jacobian = ca.jacobian(linear, symbol)
+    symbols = ca.symvar(jacobian)
+    (value,) = ca.Function("slope", symbols, [jacobian]).call([ca.DM.zeros(each.shape) for each in symbols])
+    return value
+
+
+def _as_expression(value: Any) -> Any:
+    return value if isinstance(value, ca.MX | ca.SX | ca.DM) else ca.DM(np.asarray(value, dtype=float))
+
+
+class Workspace:
+    """Named arrays, and compiled routines that read and write them in place.
+
+    An ordinary CasADi call converts every argument, which costs more than a small problem's arithmetic.
+    A routine is bound to the arrays' memory once. The workspace keeps no symbol, so it pickles.
+    """
+
+    def __init__(self) -> None:
+        self._arrays: dict[str, Array] = {}
+
+    def __getitem__(self, name: str) -> Array:
+        return self._arrays[name]
+
+    def add(self, name: str, value: ArrayLike) -> Array:
+        """Store a copy of `value`, and return the array to write new values into."""
+        self._arrays[name] = np.array(value, dtype=float, order="F", ndmin=1)
+        return self._arrays[name]
+
+    def symbol(self, name: str) -> ca.MX:
+        """An expression that stands for the array of this name."""
+        return ca.MX.sym(name, *self._arrays[name].shape)
+
+    def routine(self, **results: ca.MX) -> "Routine":
+        """Compile `results`. Each goes to the array of its name, which none of them may read."""
+        expressions = [ca.densify(result) for result in results.values()]
+        symbols = ca.symvar(ca.veccat(*expressions))
+        for name, expression in zip(results, expressions, strict=True):
+            if name not in self._arrays:
+                self.add(name, np.zeros(expression.shape[0] if expression.is_column() else expression.shape))
+        function = ca.Function("routine", symbols, expressions)
+        return Routine(function, [symbol.name() for symbol in symbols], list(results), self._arrays)
+
+
+class Routine:
+    """A CasADi function bound to arrays. `run()` evaluates it."""
+
+    def __init__(
+        self, function: ca.Function, reads: list[str], writes: list[str], arrays: Mapping[str, Array]
+    ) -> None:
+        self._parts = function, reads, writes, arrays
+        self.run: Callable[[], None]
+        self._buffer, self.run = function.buffer()
+        for index, name in enumerate(reads):
+            self._buffer.set_arg(index, arrays[name].ravel(order="F").data)
+        for index, name in enumerate(writes):
+            self._buffer.set_res(index, arrays[name].ravel(order="F").data)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Routine, self._parts
