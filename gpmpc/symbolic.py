@@ -1,10 +1,12 @@
 """Fast evaluation of CasADi expressions on named NumPy arrays."""
 
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 import casadi as ca
 import numpy as np
+import threadpoolctl
 from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[np.float64]
@@ -13,6 +15,18 @@ Array = NDArray[np.float64]
 def dot(left: ca.MX | Array, right: ca.MX | Array) -> ca.MX:
     """The matrix product through BLAS, several times faster than CasADi's own loop."""
     return ca.mtimes(_as_expression(left), _as_expression(right), "classic")
+
+
+class _CasadiBlas(threadpoolctl.OpenBLASController):
+    filename_prefixes = ("libcasadi-tp-openblas",)
+
+
+@cache
+def _use_one_thread() -> None:
+    """Threads gain nothing on products this small, and stall a step for milliseconds when the cores are busy."""
+    ca.load_blas("classic")
+    threadpoolctl.register(_CasadiBlas)
+    threadpoolctl.threadpool_limits(dict.fromkeys(_CasadiBlas.filename_prefixes, 1))
 
 
 def columns(column: ca.MX | ArrayLike, count: int) -> ca.MX:
@@ -77,6 +91,7 @@ class Routine:
     def __init__(
         self, function: ca.Function, reads: list[str], writes: list[str], arrays: Mapping[str, Array]
     ) -> None:
+        _use_one_thread()
         self._parts = function, reads, writes, arrays
         self.run: Callable[[], None]
         self._buffer, self.run = function.buffer()

@@ -1,13 +1,13 @@
 """An extended Kalman filter on a model's state and its biases."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import casadi as ca
 import numpy as np
 import pandas as pd
 
-from gpmpc.data.records import split_at_gaps
+from gpmpc.data.records import clock, sampling_time, split_at_gaps
 from gpmpc.data.signals import signal_values
 from gpmpc.errors import DataError
 from gpmpc.symbolic import Array, Workspace, dot
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 Values = Array | Sequence[float]
 
 
-def drift_for_gain(gain: float, noise: Array) -> Array:
+def drift_for_gain(gain: Array | float, noise: Array) -> Array:
     """The random walk whose settled filter takes this share of each surprise into its estimate."""
     return noise * gain**2 / (1 - gain)
 
@@ -51,16 +51,14 @@ class Estimator:
     def start(self, outputs: Values, inputs: Values, disturbances: Values) -> None:
         """Begin from the first readings, as if the plant had rested there."""
         model = self._model
-        state, variances = model.initial_state(
-            np.nan_to_num(model.outputs.scale(np.array(outputs)), posinf=0.0, neginf=0.0),
+        state, covariance = model.initial_state(
+            model.outputs.scale(np.array(outputs)),
             model.inputs.scale(np.array(inputs)),
             model.disturbances.scale(np.array(disturbances)),
         )
-        no_bias = np.zeros(len(self.drift))
-        self.mean[:] = np.r_[state, no_bias]
-        self.covariance[:] = np.diag(np.r_[variances, no_bias])
+        self.mean[:] = np.pad(state, (0, len(self.drift)))
+        self.covariance[:] = np.pad(covariance, (0, len(self.drift)))
         self._disturbances[:] = disturbances
-        self.update(outputs, inputs, disturbances)
 
     def update(self, outputs: Values, inputs: Values, disturbances: Values) -> None:
         """Advance one step, during which `inputs` were applied, and take in the new readings."""
@@ -69,15 +67,24 @@ class Estimator:
         self._filter.run()
         self.mean[:], self.covariance[:] = self._space["next_mean"], self._space["next_covariance"]
 
+    def follow(self, log: pd.DataFrame) -> Iterator[int]:
+        """Take in a log row by row, starting afresh at its start and at each gap. Yields each row's position."""
+        outputs, inputs, disturbances = log_arrays(self._model, log)
+        records = record_numbers(self._model, log)
+        for row in range(len(log)):
+            if row and records[row] == records[row - 1]:
+                self.update(outputs[row], inputs[row - 1], disturbances[row])
+            else:
+                self.start(outputs[row], inputs[row], disturbances[row])
+            yield row
+
     def replay(self, past: pd.DataFrame) -> tuple[Array, Array]:
-        """Start afresh and take in the rows of a log. Returns its last inputs and disturbances."""
-        outputs, inputs, disturbances = log_arrays(self._model, past)
+        """Take in a whole log. Returns its last inputs and disturbances."""
+        _, inputs, disturbances = log_arrays(self._model, past)
         if not len(past):
             raise DataError("The past has no rows. Give at least the latest one.")
-        first = len(past) - len(split_at_gaps(past, self._model.dt)[-1]) if _has_clock(past) else 0
-        self.start(outputs[first], inputs[first], disturbances[first])
-        for row in range(first + 1, len(past)):
-            self.update(outputs[row], inputs[row - 1], disturbances[row])
+        for _row in self.follow(past):
+            pass
         return inputs[-1], disturbances[-1]
 
     def look_ahead(self, inputs: Array, disturbances: Array) -> tuple[Array, Array]:
@@ -146,6 +153,15 @@ def log_arrays(model: "Model", log: pd.DataFrame) -> tuple[Array, Array, Array]:
     )
 
 
-def _has_clock(frame: pd.DataFrame) -> bool:
-    # Whole numbers are row labels, which say nothing about time.
-    return frame.index.dtype.kind in "fmM"
+def record_numbers(model: "Model", log: pd.DataFrame) -> np.ndarray:
+    """For each row of a log, how many gaps lie before it."""
+    # Row labels that count up by one say nothing about time.
+    if len(log) < 2 or (log.index.dtype.kind not in "fmM" and (np.diff(clock(log)) == 1).all()):
+        return np.zeros(len(log), dtype=int)
+    lengths = [len(record) for record in split_at_gaps(log, model.dt)]
+    if len(lengths) == len(log):
+        raise DataError(
+            f"The rows are {sampling_time([log]):g} apart, but the model's step is {model.dt:g}. "
+            "Resample them, or drop the time index if they are one step apart."
+        )
+    return np.repeat(np.arange(len(lengths)), lengths)

@@ -4,23 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.signal import lfilter
 
 from gpmpc.data.records import sampling_time, split_at_gaps
 from gpmpc.data.signals import Signals, distinct_names, signal_values
-from gpmpc.dynamics.estimator import drift_for_gain
 from gpmpc.dynamics.lagged import LaggedModel, regressor_layout
+from gpmpc.dynamics.noise import fit_noise
 from gpmpc.errors import DataError, SettingsError, require_count
-from gpmpc.gp.regression import GP, fit_arrays
+from gpmpc.gp.regression import fit_arrays
 from gpmpc.symbolic import Array
 
 MOST_LAGS = 4
 """The longest memory that is tried when `lags` is not given."""
 
 ROWS_PER_REGRESSOR = 5
-
-BIAS_GAINS = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2)
-"""The rates of change that are tried for each bias, as the gain of the filter that would follow it."""
 
 
 def fit_dynamics(
@@ -55,27 +51,28 @@ def fit_dynamics(
         raise DataError("The list of logs is empty. Give at least one.")
     values = np.vstack([signal_values(each, names) for each in logs])
     dt = sampling_time(logs)
-    lengths = [len(record) for each in logs for record in split_at_gaps(each, dt)]
+    records = [record for each in logs for record in split_at_gaps(each, dt)]
+    lengths = [len(record) for record in records]
     if lags is not None:
         require_count(lags, "lags")
     _require_rows(lengths, len(names), lags or 1)
 
-    records = np.split(Signals.measure(names, values).scale(values), np.cumsum(lengths)[:-1])
-    lags = int(lags or _choose_lags(records, sizes))
-    regressors, steps = _regression_rows(records, sizes, lags, skip=lags)
+    scaled = np.split(Signals.measure(names, values).scale(values), np.cumsum(lengths)[:-1])
+    lags = int(lags or _choose_lags(scaled, sizes))
+    regressors, steps = _regression_rows(scaled, sizes, lags, skip=lags)
     by_role = np.split(values, np.cumsum(sizes)[:-1], axis=1)
     read, set_, measured = map(Signals.measure, roles, by_role)
 
     labels = [f"{names[signal]}[-{age}]" for signal, age in regressor_layout(*sizes, lags)]
     scales = Signals.measure(labels, regressors)
-    changes, drift = [], []
-    for name, spread, step in zip(read.names, read.spread, steps.T, strict=True):
-        change = spread * step[:, None]
-        gp = fit_arrays(scales, regressors, Signals.measure([name], change), change, kernel, max_basis)
-        changes.append(gp)
-        drift.append(_fit_drift(gp, regressors, change[:, 0]) / spread**2)
-    gaps = len(lengths) - len(logs)
-    return LaggedModel(read, set_, measured, dt, lags, tuple(changes), np.array(drift), len(values), gaps)
+    changes = tuple(
+        fit_arrays(scales, regressors, Signals.measure([name], change), change, kernel, max_basis)
+        for name, change in zip(read.names, np.hsplit(steps * read.spread, len(read)), strict=True)
+    )
+    noise = (np.array([gp.noise_std for gp in changes]) / read.spread) ** 2
+    gaps = len(records) - len(logs)
+    undivided = LaggedModel(read, set_, measured, dt, lags, changes, noise, 0 * noise, 0 * noise, len(values), gaps)
+    return fit_noise(undivided, records)
 
 
 def _usable_rows(lengths: Sequence[int], lags: int) -> int:
@@ -120,13 +117,3 @@ def _choose_lags(records: list[Array], sizes: tuple[int, int, int]) -> int:
         return float(misfit + np.log(len(steps)) * design.shape[1] * steps.shape[1])
 
     return min(candidates, key=bic)
-
-
-def _fit_drift(gp: GP, regressors: Array, change: Array) -> float:
-    """The variance per step of the random walk that best predicts the GP's residuals."""
-    residuals = change - gp.predict(pd.DataFrame(regressors, columns=list(gp.inputs.names)))["mean"].to_numpy()
-
-    def surprise(gain: float) -> float:
-        return float(np.mean((residuals - lfilter([0, gain], [1, gain - 1], residuals)) ** 2))
-
-    return float(drift_for_gain(min(BIAS_GAINS, key=surprise), np.array(gp.noise_std**2)))

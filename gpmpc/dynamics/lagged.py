@@ -25,13 +25,15 @@ def regressor_layout(outputs: int, inputs: int, disturbances: int, lags: int) ->
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LaggedModel(Model):
-    """y[k+1] = y[k] + g(x[k], u[k], d[k]) + bias + noise, where the state x holds the last `lags` rows.
+    """s[k+1] = s[k] + g(x[k], u[k], d[k]) + bias + process noise, and y[k] = s[k] + sensor noise.
 
-    The biases act on the update, where they can be detected even if an output integrates.
+    The state x holds the last `lags` rows of s, u and d. The biases act on the update, where they can be detected even if an output integrates.
 
     Attributes:
         changes: g, as one GP per output. Its inputs are in internal units, and its target is physical.
-        drift: See `bias_drift`.
+        process_noise: Its variance for each output, in internal units.
+        sensor_noise: Likewise.
+        drift: Likewise, for one step of the bias's random walk.
         rows: How many rows it was fitted on.
         gaps: How many gaps in time the logs had. No lag spans one.
     """
@@ -42,12 +44,14 @@ class LaggedModel(Model):
     dt: float
     lags: int
     changes: tuple[GP, ...]
+    process_noise: Array
+    sensor_noise: Array
     drift: Array
     rows: int
     gaps: int
 
     def __post_init__(self) -> None:
-        freeze_arrays(self, "drift")
+        freeze_arrays(self, "process_noise", "sensor_noise", "drift")
 
     @property
     def state_size(self) -> int:
@@ -59,16 +63,19 @@ class LaggedModel(Model):
 
     @property
     def bias_noise(self) -> Array:
-        return (np.array([gp.noise_std for gp in self.changes]) / self.outputs.spread) ** 2
+        return self.process_noise
 
     def initial_state(self, outputs: Array, inputs: Array, disturbances: Array) -> tuple[Array, Array]:
-        resting = np.r_[outputs, inputs, disturbances]
-        return resting[[signal for signal, _ in self._layout[: self.state_size]]], np.zeros(self.state_size)
+        signals = [signal for signal, _ in self._layout[: self.state_size]]
+        read = np.isfinite(outputs)
+        resting = np.r_[np.where(read, outputs, 0.0), inputs, disturbances]
+        variances = np.r_[np.where(read, self.sensor_noise, 1.0), 0 * inputs, 0 * disturbances]
+        return resting[signals], np.diag(variances)[np.ix_(signals, signals)]
 
     def stages(self, states: ca.MX, inputs: ca.MX, disturbances: ca.MX, biases: ca.MX) -> Stages:
         count, decided = states.shape[1], self.state_size + len(self.inputs)
         regressors = ca.vertcat(states, inputs, disturbances[:, :count])
-        means, variances, slopes = self._changes_function(count).call([regressors], True, False)
+        means, variances, slopes = self._changes(regressors)
         shift, entry = self._structure()
         gradients = columns(shift[:, :decided].ravel(), count) + ca.mtimes(
             sparse(np.kron(entry, np.eye(decided, len(self._layout)))), slopes
@@ -76,8 +83,8 @@ class LaggedModel(Model):
         return Stages(
             results=dot(shift, regressors) + dot(entry, means + columns(biases, count)),
             gradients=ca.horzsplit(ca.reshape(gradients, decided, -1), len(shift)),
-            error_gains=[ca.MX(ca.DM(entry.T))] * count,
-            error_variances=variances + columns(self.bias_noise, count),
+            error_gains=[ca.MX(ca.DM(np.vstack([entry.T, np.eye(len(shift))[self.state_size :]])))] * count,
+            error_variances=ca.vertcat(variances + columns(self.process_noise, count), columns(self.sensor_noise, count)),
         )
 
     def draw(self, seed: int) -> "LaggedModel":
@@ -120,15 +127,13 @@ class LaggedModel(Model):
                 entry[row, signal] = 1
         return shift, entry
 
-    def _changes_function(self, count: int) -> ca.Function:
-        """From regressors to each output's change, its variance and its gradient, one column per step."""
-        regressors = ca.MX.sym("regressors", len(self._layout), count)
+    def _changes(self, regressors: ca.MX) -> tuple[ca.MX, ca.MX, ca.MX]:
+        """Each output's change, its variance and its gradient, stacked, with one column per step."""
         means, variances, slopes = [], [], []
         for gp, spread in zip(self.changes, self.outputs.spread, strict=True):
-            mean, variance = gp.posterior.moments(gp.inputs.scale_columns(regressors))
-            ratio = gp.target.spread.item() / spread
-            means.append(gp.target.center.item() / spread + ratio * mean)
+            mean, variance, slope = gp.posterior.linearised(gp.inputs.scale_columns(regressors))
+            ratio = float(gp.target.spread.item() / spread)
+            means.append(float(gp.target.center.item() / spread) + ratio * mean)
             variances.append(ratio**2 * variance)
-            # Steps are independent, so one backward sweep over their sum gives every step's gradient.
-            slopes.append(ca.gradient(ca.sum2(means[-1]), regressors))
-        return ca.Function("changes", [regressors], [ca.vcat(means), ca.vcat(variances), ca.vcat(slopes)])
+            slopes.append(columns(ratio / gp.inputs.spread, regressors.shape[1]) * slope)
+        return ca.vcat(means), ca.vcat(variances), ca.vcat(slopes)

@@ -62,7 +62,7 @@ class Model(ABC):
 
     @abstractmethod
     def initial_state(self, outputs: Array, inputs: Array, disturbances: Array) -> tuple[Array, Array]:
-        """The mean and variances of x, for a plant that rests at these signals. All are in internal units."""
+        """The mean and covariance of x, given one row in internal units. An output may be missing."""
 
     @abstractmethod
     def stages(self, states: ca.MX, inputs: ca.MX, disturbances: ca.MX, biases: ca.MX) -> Stages:

@@ -109,7 +109,7 @@ class PhysicsModel(Model):
         # A perfect sensor on a state that is already known would make the filter divide by zero.
         self._sensor_noise = (np.array(list(noise.values())) / self.outputs.spread) ** 2 + 1e-12
         self._process_noise = np.full(len(self._states), process_noise**2)
-        self._step = self._linearised_step(physics)
+        self._read, self._step = self._compile(physics)
 
     @property
     def state_size(self) -> int:
@@ -124,7 +124,14 @@ class PhysicsModel(Model):
         return self._sensor_noise
 
     def initial_state(self, outputs: Array, inputs: Array, disturbances: Array) -> tuple[Array, Array]:
-        return np.zeros(self.state_size), np.full(self.state_size, 10.0)
+        # Gauss-Newton from the nominal state, with a prior of one spread.
+        read, state = np.isfinite(outputs), np.zeros(self.state_size)
+        for _ in range(5):
+            expected, slopes = (value.full()[read] for value in self._read(state, inputs, disturbances))
+            gain = np.linalg.solve(slopes @ slopes.T + np.diag(self._sensor_noise[read]), slopes).T
+            state = gain @ (outputs[read] - expected[:, 0] + slopes @ state)
+        left = np.eye(self.state_size) - gain @ slopes
+        return state, left @ left.T + (gain * self._sensor_noise[read]) @ gain.T
 
     def stages(self, states: ca.MX, inputs: ca.MX, disturbances: ca.MX, biases: ca.MX) -> Stages:
         count, size = states.shape[1], self.state_size + len(self.outputs)
@@ -133,19 +140,25 @@ class PhysicsModel(Model):
         variances = ca.MX(columns(np.r_[self._sensor_noise, self._process_noise], count))
         return Stages(results, ca.horzsplit(gradients, size), ca.horzsplit(gains, size), variances)
 
-    def _linearised_step(self, physics: Physics) -> ca.Function:
+    def _compile(self, physics: Physics) -> tuple[ca.Function, ca.Function]:
+        """The readings and the step in internal units, each with its derivatives."""
         groups = self._states, self.inputs, self.disturbances, self.disturbances
         scaled = [ca.SX.sym("scaled", len(group)) for group in groups]
         x, u, d, next_d = (group.center + value * group.spread for group, value in zip(groups, scaled, strict=True))
-        sensor_error, state_error = ca.SX.sym("sensor", len(self.outputs)), ca.SX.sym("state", self.state_size)
+        sensors = [physics.outputs.index(name) for name in self.outputs.names]
+
+        def readings(*arguments: ca.SX) -> ca.SX:
+            return self.outputs.scale_columns(physics.observe(*arguments)[sensors])
+
+        now = readings(x, u, d)
+        read = ca.Function("read", scaled[:3], [now, ca.jacobian(now, scaled[0])])
+
+        sensor_error, state_error = ca.SX.sym("sensor", len(sensors)), ca.SX.sym("state", self.state_size)
         following = physics.advance(x, u, d) + state_error * self._states.spread
-        read = physics.observe(following, u, next_d)[[physics.outputs.index(name) for name in self.outputs.names]]
-        result = ca.vertcat(self._states.scale_columns(following), self.outputs.scale_columns(read) + sensor_error)
-        slopes = [
-            ca.densify(ca.jacobian(result, ca.vertcat(*wrt)).T) for wrt in (scaled[:2], (sensor_error, state_error))
-        ]
+        result = ca.vertcat(self._states.scale_columns(following), readings(following, u, next_d) + sensor_error)
+        slopes = [ca.densify(ca.jacobian(result, ca.vcat(by)).T) for by in (scaled[:2], [sensor_error, state_error])]
         expressions = ca.substitute([result, *slopes], [state_error], [ca.SX.zeros(self.state_size)])
-        return ca.Function("step", [*scaled, sensor_error], expressions)
+        return read, ca.Function("step", [*scaled, sensor_error], expressions)
 
 
 def _about(nominal: Mapping[str, float]) -> Signals:

@@ -7,6 +7,7 @@ one point per column.
 import ast
 import math
 import operator
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -46,22 +47,31 @@ def _distance(squared: Matrix) -> Matrix:
     return algebra_of(squared).abs(squared + 1e-12) ** 0.5
 
 
-def _squared_exponential(squared: Matrix, _: float) -> Matrix:
-    return algebra_of(squared).exp(-0.5 * squared)
+# A profile maps squared distances to its value and, on demand, its derivative with respect to them.
+Profile = tuple[Matrix, Callable[[], Matrix]]
 
 
-def _matern32(squared: Matrix, _: float) -> Matrix:
+def _squared_exponential(squared: Matrix, _: float) -> Profile:
+    value = algebra_of(squared).exp(-0.5 * squared)
+    return value, lambda: -0.5 * value
+
+
+def _matern32(squared: Matrix, _: float) -> Profile:
     r = math.sqrt(3) * _distance(squared)
-    return (1 + r) * algebra_of(r).exp(-r)
+    decay = algebra_of(r).exp(-r)
+    return (1 + r) * decay, lambda: -3 / 2 * decay
 
 
-def _matern52(squared: Matrix, _: float) -> Matrix:
+def _matern52(squared: Matrix, _: float) -> Profile:
     r = math.sqrt(5) * _distance(squared)
-    return (1 + r + r * r / 3) * algebra_of(r).exp(-r)
+    decay = algebra_of(r).exp(-r)
+    return (1 + r + r * r / 3) * decay, lambda: -5 / 6 * (1 + r) * decay
 
 
-def _rational_quadratic(squared: Matrix, alpha: float) -> Matrix:
-    return (1 + squared / (2 * alpha)) ** -alpha
+def _rational_quadratic(squared: Matrix, alpha: float) -> Profile:
+    base = 1 + squared / (2 * alpha)
+    value = base**-alpha
+    return value, lambda: -0.5 * value / base
 
 
 PROFILES = {
@@ -73,8 +83,28 @@ PROFILES = {
 OPERATORS = {"+": operator.add, "*": operator.mul}
 
 
+Gradient = Callable[[Array, Matrix], Matrix]
+"""From weights w and factors F, to Σ_j w_j F_jn ∂k(basis_j, point_n)/∂point_n, as an expression.
+
+It is written by hand because CasADi's own derivative of a product does not use BLAS.
+"""
+
+
+class _Covariance(ABC):
+    @abstractmethod
+    def with_gradient(self, basis: Array, points: Matrix) -> tuple[Matrix, Gradient]:
+        """The covariances, a row per basis point, and the means to differentiate a weighted sum of them."""
+
+    @abstractmethod
+    def diagonal(self, points: Matrix) -> Matrix:
+        """k(z, z) for each point, as a row."""
+
+    def __call__(self, basis: Array, points: Matrix) -> Matrix:
+        return self.with_gradient(basis, points)[0]
+
+
 @dataclass(frozen=True, eq=False)
-class Stationary:
+class Stationary(_Covariance):
     """k(a, b) = variance × profile(|(a − b) / lengthscales|²). Only `"rq"` reads `alpha`."""
 
     profile: str
@@ -85,16 +115,21 @@ class Stationary:
     def __post_init__(self) -> None:
         freeze_arrays(self, "lengthscales")
 
-    def __call__(self, basis: Array, points: Matrix) -> Matrix:
+    def with_gradient(self, basis: Array, points: Matrix) -> tuple[Matrix, Gradient]:
         algebra = algebra_of(points)
-        weights = self.lengthscales[None] ** -2
+        metric = self.lengthscales[None] ** -2
         # |a − b|² = −2 a·b + |b|² + |a|², so that one product gives the distance of every pair.
-        left = np.hstack([-2 * basis * weights, np.ones((len(basis), 1)), basis**2 @ weights.T])
-        right = algebra.stack([points, algebra.dot(weights, points * points), np.ones((1, points.shape[1]))])
-        return self.variance * PROFILES[self.profile](algebra.dot(left, right), self.alpha)
+        left = np.hstack([-2 * basis * metric, np.ones((len(basis), 1)), basis**2 @ metric.T])
+        right = algebra.stack([points, algebra.dot(metric, points * points), np.ones((1, points.shape[1]))])
+        value, derivative = PROFILES[self.profile](algebra.dot(left, right), self.alpha)
+
+        def gradient(weights: Array, factors: Matrix) -> Matrix:
+            sums = dot(left[:, :-1].T * self.variance * weights, derivative() * factors)
+            return sums[:-1, :] + dot(2 * metric.T, sums[-1, :]) * points
+
+        return self.variance * value, gradient
 
     def diagonal(self, points: Matrix) -> Matrix:
-        """k(z, z) for each point, as a row."""
         return np.full((1, points.shape[1]), self.variance)
 
     def __str__(self) -> str:
@@ -102,7 +137,7 @@ class Stationary:
 
 
 @dataclass(frozen=True, eq=False)
-class Linear:
+class Linear(_Covariance):
     """k(a, b) = Σ variances × a × b."""
 
     variances: Array
@@ -110,11 +145,15 @@ class Linear:
     def __post_init__(self) -> None:
         freeze_arrays(self, "variances")
 
-    def __call__(self, basis: Array, points: Matrix) -> Matrix:
-        return algebra_of(points).dot(basis * self.variances, points)
+    def with_gradient(self, basis: Array, points: Matrix) -> tuple[Matrix, Gradient]:
+        slopes = basis * self.variances
+
+        def gradient(weights: Array, factors: Matrix) -> Matrix:
+            return dot(slopes.T * weights, factors * ca.DM.ones(len(basis), points.shape[1]))
+
+        return algebra_of(points).dot(slopes, points), gradient
 
     def diagonal(self, points: Matrix) -> Matrix:
-        """k(z, z) for each point, as a row."""
         return algebra_of(points).dot(self.variances[None], points * points)
 
     def __str__(self) -> str:
@@ -122,18 +161,25 @@ class Linear:
 
 
 @dataclass(frozen=True, eq=False)
-class Combination:
+class Combination(_Covariance):
     """The sum (`"+"`) or product (`"*"`) of two kernels."""
 
     sign: str
     left: "Kernel"
     right: "Kernel"
 
-    def __call__(self, basis: Array, points: Matrix) -> Matrix:
-        return OPERATORS[self.sign](self.left(basis, points), self.right(basis, points))
+    def with_gradient(self, basis: Array, points: Matrix) -> tuple[Matrix, Gradient]:
+        left, left_gradient = self.left.with_gradient(basis, points)
+        right, right_gradient = self.right.with_gradient(basis, points)
+
+        def gradient(weights: Array, factors: Matrix) -> Matrix:
+            if self.sign == "+":
+                return left_gradient(weights, factors) + right_gradient(weights, factors)
+            return left_gradient(weights, factors * right) + right_gradient(weights, factors * left)
+
+        return OPERATORS[self.sign](left, right), gradient
 
     def diagonal(self, points: Matrix) -> Matrix:
-        """k(z, z) for each point, as a row."""
         return OPERATORS[self.sign](self.left.diagonal(points), self.right.diagonal(points))
 
     def __str__(self) -> str:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+import casadi as ca
 import numpy as np
 
 from gpmpc.data.archive import Tree
@@ -46,8 +47,15 @@ class Posterior:
 
     def moments(self, points: Matrix) -> tuple[Matrix, Matrix]:
         """The mean and the latent variance as rows, for an array or expression with one point per column."""
+        return self._moments(points, self.kernel(self.basis, points))
+
+    def linearised(self, points: ca.MX) -> tuple[ca.MX, ca.MX, ca.MX]:
+        """`moments`, and then the mean's gradient, with one column per point."""
+        covariances, gradient = self.kernel.with_gradient(self.basis, points)
+        return *self._moments(points, covariances), gradient(self.weights, 1.0)
+
+    def _moments(self, points: Matrix, covariances: Matrix) -> tuple[Matrix, Matrix]:
         algebra = algebra_of(points)
-        covariances = self.kernel(self.basis, points)
         explained = algebra.dot(np.ones((1, len(self.factor))), algebra.dot(self.factor, covariances) ** 2)
         # Rounding can leave a tiny negative variance. Unlike a clip at zero, `abs` lets a NaN through.
         variance = algebra.abs(self.kernel.diagonal(points) - explained)

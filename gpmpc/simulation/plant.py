@@ -86,14 +86,14 @@ def plant_from_model(model: LaggedModel, past: pd.DataFrame, future: pd.DataFram
         return dict(zip(states, ca.vertsplit(following), strict=True))
 
     def outputs(values: Named) -> Named:
-        # A lagged model's state begins with its latest readings.
+        # A lagged model's state begins with its latest outputs.
         latest = zip(model.outputs.names, model.outputs.center, model.outputs.spread, states, strict=False)
         return {name: center + spread * values[state] for name, center, spread, state in latest}
 
     step = _step_function(model)
     recorded = signal_values(future, model.disturbances.names).T
     courses: dict[str, Course] = dict(zip(model.disturbances.names, map(Replay, recorded), strict=True))
-    for error, variance in zip(errors, model.bias_noise, strict=True):
+    for error, variance in zip(errors, model.process_noise, strict=True):
         courses[error] = Drift(0.0, np.sqrt(variance), time_constant=0.0, clip=np.inf)
     physics = Physics.from_equations(
         update,
@@ -106,7 +106,7 @@ def plant_from_model(model: LaggedModel, past: pd.DataFrame, future: pd.DataFram
     return Plant(
         name="a model of the log",
         physics=physics,
-        noise=dict.fromkeys(model.outputs.names, 0.0),
+        noise=dict(zip(model.outputs.names, np.sqrt(model.sensor_noise) * model.outputs.spread, strict=True)),
         bounds=dict.fromkeys(model.inputs.names, (-np.inf, np.inf)),
         measured=model.disturbances.names,
         scenarios={"logged": Scenario(courses)},
