@@ -29,3 +29,5 @@ from .simulation.scenarios import Drift as Drift
 from .simulation.scenarios import Replay as Replay
 from .simulation.scenarios import Scenario as Scenario
 from .simulation.scenarios import Steps as Steps
+from .study.file import read_study as read_study
+from .study.runner import run_study as run_study

@@ -9,7 +9,7 @@ import numpy as np
 import threadpoolctl
 from numpy.typing import ArrayLike, NDArray
 
-Array = NDArray[np.float64]
+Array = NDArray[np.floating]
 
 
 def dot(left: ca.MX | Array, right: ca.MX | Array) -> ca.MX:
@@ -24,7 +24,7 @@ class _CasadiBlas(threadpoolctl.OpenBLASController):
 @cache
 def _use_one_thread() -> None:
     """Threads gain nothing on products this small, and stall a step for milliseconds when the cores are busy."""
-    ca.load_blas("classic")
+    ca.has_blas("classic")  # Loads the library, so that threadpoolctl finds it.
     threadpoolctl.register(_CasadiBlas)
     threadpoolctl.threadpool_limits(dict.fromkeys(_CasadiBlas.filename_prefixes, 1))
 
@@ -88,9 +88,7 @@ class Workspace:
 class Routine:
     """A CasADi function bound to arrays. `run()` evaluates it."""
 
-    def __init__(
-        self, function: ca.Function, reads: list[str], writes: list[str], arrays: Mapping[str, Array]
-    ) -> None:
+    def __init__(self, function: ca.Function, reads: list[str], writes: list[str], arrays: Mapping[str, Array]) -> None:
         _use_one_thread()
         self._parts = function, reads, writes, arrays
         self.run: Callable[[], None]

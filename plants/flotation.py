@@ -126,7 +126,7 @@ def update(values: Named) -> Named:
     integrate = runge_kutta(lambda now: Cell(now).rates(), LEVEL_LOOP_STEP, substeps=5)
     values = {**values, "floated": ca.SX(0)}
     for _ in range(round(STEP / LEVEL_LOOP_STEP)):
-        error, integral = values["pulp_height"] - (LIP_HEIGHT - values["depth"] / 100), values["level_integral"]
+        error, integral = (values["pulp_height"] - (LIP_HEIGHT - values["depth"] / 100), values["level_integral"])
         flow = ca.fmin(ca.fmax(integral + LEVEL_GAIN * error, 0), MOST_TAILINGS)
         # The integral follows the clipped flow, so it cannot wind up.
         integral += LEVEL_LOOP_STEP / LEVEL_RESET_TIME * (flow - integral)
@@ -162,7 +162,16 @@ def plant() -> Plant:
     return Plant(
         name="flotation cell",
         physics=physics,
-        noise={"grade": 0.2, "recovery": 1.0, "air_recovery": 0.5, "level": 0.1, "tailings": 0.1, "d32": 0.01, "vf": 0.05, "h_over": 0.2},
+        noise={
+            "grade": 0.2,
+            "recovery": 1.0,
+            "air_recovery": 0.5,
+            "level": 0.1,
+            "tailings": 0.1,
+            "d32": 0.01,
+            "vf": 0.05,
+            "h_over": 0.2,
+        },
         bounds={"jg": (0.5, 1.2), "depth": (6.0, 14.0)},
         measured=("feed",),
         scenarios={"drifting-feed": Scenario(drifting_feed), "feed-steps": Scenario(feed_steps), "nominal": Scenario()},

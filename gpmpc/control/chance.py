@@ -1,17 +1,11 @@
-"""Chance constraints, and the back-off that makes their risk come true."""
+"""Chance constraints."""
 
-import math
 from dataclasses import dataclass
-from statistics import NormalDist
+
+import numpy as np
 
 from gpmpc.errors import SettingsError, require_finite
 from gpmpc.symbolic import Array
-
-ADAPTATION = 0.02
-"""Each step moves a quantile by this much, times (violated − risk) / √risk."""
-
-REACH = 3.0
-"""How far a quantile may move from the Gaussian one."""
 
 
 @dataclass(frozen=True)
@@ -48,24 +42,6 @@ class Chance:
         """(sign, limit) for each limit, such that sign × (reading − limit) is positive beyond it."""
         return [(sign, limit) for sign, limit in ((-1.0, self.lower), (1.0, self.upper)) if limit is not None]
 
-    def violated(self, values: Array) -> Array:
-        """1 for each value outside the limits, else 0."""
-        return sum((sign * (values - limit) > 0 for sign, limit in self.sides), 0.0 * values)
-
-
-class BackOff:
-    """How many standard deviations to keep from a limit, adapted to the violations seen."""
-
-    def __init__(self, chance: Chance) -> None:
-        self.quantile = self._gaussian = -NormalDist().inv_cdf(chance.risk)
-        self._risk = chance.risk
-        self._rate = ADAPTATION / math.sqrt(chance.risk) if chance.adapt else 0.0
-
-    def observe(self, *, violated: bool, binding: bool, attainable: bool) -> None:
-        """Learn from one reading, given the state of the limit in the plan that led to it.
-
-        A reading that respects a slack limit, or crosses an unattainable one, says nothing about the back-off.
-        """
-        if attainable if violated else binding:
-            moved = self.quantile + self._rate * (violated - self._risk)
-            self.quantile = min(max(moved, self._gaussian - REACH), self._gaussian + REACH)
+    def violated(self, values: Array) -> np.ndarray:
+        """Whether each value lies outside the limits."""
+        return np.any([sign * (values - limit) > 0 for sign, limit in self.sides], axis=0)

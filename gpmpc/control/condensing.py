@@ -77,7 +77,7 @@ def solve_step(problem: Problem, *, soft: bool) -> dict[str, ca.MX]:
         "g": ca.vertcat(gradient, PENALTY * ca.DM.ones(slacks)),
         "a": ca.blockcat([[slopes, -ca.DM.eye(limits)[:, :slacks]], [rate_slopes, ca.DM(len(rates), slacks)]]),
         "lba": ca.vertcat(-np.inf * ca.DM.ones(limits), -ca.DM(rates) - changes),
-        "uba": ca.vertcat(-beyond, ca.DM(rates) - changes),
+        "uba": ca.vertcat(ca.DM(problem.ceilings) - beyond, ca.DM(rates) - changes),
         "lbx": ca.vertcat(low - decided, ca.DM.zeros(slacks)),
         "ubx": ca.vertcat(high - decided, np.inf * ca.DM.ones(slacks)),
     }
@@ -88,7 +88,7 @@ def solve_step(problem: Problem, *, soft: bool) -> dict[str, ca.MX]:
     cost = symbol("cost")
     predicted_cost = cost + ca.dot(gradient + dot(symbol("hessian"), step) / 2, step)
     verdict = [
-        _optimality_error(qp, solution),
+        _optimality_error(qp, solution) + ca.logic_not(ca.norm_1(beyond) < np.inf),
         ca.norm_inf(ca.vertcat(0, multipliers)),
         ca.norm_inf(step),
         ca.bilin(steps_held, step),
@@ -116,4 +116,4 @@ def _optimality_error(qp: dict[str, ca.MX], solution: dict[str, ca.MX]) -> ca.MX
     stationarity = ca.norm_1(dot(qp["h"], x) + qp["g"] + forces) / (1 + ca.norm_1(qp["g"]) + ca.norm_1(forces))
     values, lower, upper = (ca.vertcat(*pair) for pair in [(x, rows), (qp["lbx"], qp["lba"]), (qp["ubx"], qp["uba"])])
     outside = ca.norm_1(values - ca.fmin(ca.fmax(values, lower), upper))
-    return stationarity + outside + ca.logic_not(ca.norm_1(qp["uba"]) < np.inf)
+    return stationarity + outside

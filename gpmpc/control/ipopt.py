@@ -24,35 +24,38 @@ class Ipopt:
         stored, results = space.symbol("trajectory"), problem.output_rows.stop
         shot = ca.MX.sym("results", results, problem.horizon)
         decided = ca.MX.sym("decided", problem.blocking.shape[1])
-        excess = ca.MX.sym("excess", space["excess"].size)
-        unknowns = ca.veccat(shot, decided, excess)
+        slacks = ca.MX.sym("slacks", space["excess"].size)
+        unknowns = ca.veccat(shot, decided, slacks)
         trajectory = ca.vertcat(shot, problem.inputs_of(decided))
 
         stds = problem.stds(problem.stages(stored))
         space.add("back_offs", space["excess"])
-        self._spread = space.routine(stds=stds, back_offs=problem.back_offs(stds))
+        back_offs = problem.back_offs(stds)
+        self._assess = space.routine(
+            stds=stds, back_offs=back_offs, excess=ca.fmax(problem.beyond_limits(stored) + back_offs, 0)
+        )
         cost = ca.sumsqr(problem.residuals(trajectory)) + problem.linear_cost(trajectory)
-        cost += PENALTY * ca.sum1(excess + excess**2)
+        cost += PENALTY * ca.sum1(slacks + slacks**2)
         changes, rates = problem.limited_changes(decided)
-        beyond = ca.vec(problem.beyond_limits(trajectory) + space.symbol("back_offs")) - excess
+        beyond = ca.vec(problem.beyond_limits(trajectory) + space.symbol("back_offs")) - slacks
         rows = ca.veccat(beyond, changes, problem.stages(trajectory).results - shot)
         self._row_bounds = {
-            "lbg": np.r_[np.full(excess.numel(), -np.inf), -rates, np.zeros(shot.numel())],
-            "ubg": np.r_[np.zeros(excess.numel()), rates, np.zeros(shot.numel())],
+            "lbg": np.r_[np.full(slacks.numel(), -np.inf), -rates, np.zeros(shot.numel())],
+            "ubg": np.r_[problem.ceilings, rates, np.zeros(shot.numel())],
         }
-        own = {"results", "decided", "excess"}
+        own = {"results", "decided", "slacks"}
         given = [symbol for symbol in ca.symvar(ca.vertcat(cost, rows)) if symbol.name() not in own]
         nlp = {"x": unknowns, "p": ca.veccat(*given), "f": cost, "g": ca.densify(rows)}
         self._solver = ca.nlpsol("nmpc", "ipopt", nlp, OPTIONS)
-        self._unpack = ca.Function("unpack", [unknowns], [trajectory, excess])
+        self._unpack = ca.Function("unpack", [unknowns], [trajectory])
 
         low, high = problem.decided_bounds()
-        free, no_excess = np.inf * ca.DM.ones(shot.numel()), ca.DM.zeros(excess.numel())
+        free, no_slack = np.inf * ca.DM.ones(shot.numel()), ca.DM.zeros(slacks.numel())
         self._arguments = space.routine(
-            x0=ca.veccat(stored[:results, :], problem.decided_in(stored), no_excess),
+            x0=ca.veccat(stored[:results, :], problem.decided_in(stored), no_slack),
             p=nlp["p"],
-            lbx=ca.vertcat(-free, low, no_excess),
-            ubx=ca.vertcat(free, high, no_excess + np.inf),
+            lbx=ca.vertcat(-free, low, no_slack),
+            ubx=ca.vertcat(free, high, no_slack + np.inf),
         )
 
     def reset(self) -> None:
@@ -60,7 +63,7 @@ class Ipopt:
 
     def solve(self) -> Outcome:
         space, iterations = self._space, 0
-        self._spread.run()
+        self._assess.run()
         for _ in range(PASSES):
             used = space["back_offs"].copy()
             self._arguments.run()
@@ -70,11 +73,10 @@ class Ipopt:
             # IPOPT returns its last iterate whether or not it succeeded.
             if not stats["success"]:
                 return Outcome(False, f"IPOPT ended with {stats['return_status']}", iterations)
-            trajectory, excess = self._unpack(solution["x"])
-            space["trajectory"][:] = trajectory.full()
-            space["excess"].T.flat = excess.full()
-            space["multipliers"].T.flat = solution["lam_g"].full()[: excess.numel()]
-            self._spread.run()
+            space["trajectory"][:] = self._unpack(solution["x"]).full()
+            multipliers = space["multipliers"]
+            multipliers[:] = solution["lam_g"].full()[: multipliers.size].reshape(multipliers.shape, order="F")
+            self._assess.run()
             if np.allclose(space["back_offs"], used, rtol=0, atol=1e-6):
                 return Outcome(True, "converged", iterations)
         return Outcome(True, "iteration limit reached", iterations)

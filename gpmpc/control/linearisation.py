@@ -29,18 +29,21 @@ class Linearisation(NamedTuple):
         at = state, inputs, columns(disturbances, 2), 0 * model.bias_drift
         _, (gradient,), (gain,), variances = model.stages(*(ca.MX(ca.DM(value)) for value in at))
         size = model.state_size
-        jacobian, spread = ca.evalf(gradient).full().T, ca.evalf(ca.sqrt(ca.mtimes(gain.T**2, variances))).full()
+        jacobian, spread = (ca.evalf(gradient).full().T, ca.evalf(ca.sqrt(ca.mtimes(gain.T**2, variances))).full())
         (a, b), (c, d) = (np.hsplit(rows, [size]) for rows in np.vsplit(jacobian, [size]))
         return cls(a, b, c, d, spread[size:, 0])
 
-    def reaction_steps(self, output: int, authority: Array, horizon: int) -> int:
-        """The first step by which moving the inputs by `authority` shifts an output by more than its spread."""
+    def reaction_steps(self, output: int, authority: Array) -> int:
+        """The first step by which the inputs can shift an output by more than its spread.
+
+        `authority` holds how far each input can have moved, with a row for each step but the last.
+        """
         response = np.zeros_like(self.b)
-        for step in range(1, horizon):
-            if np.abs(self.c[output] @ response + self.d[output]) @ authority > self.spread[output]:
+        for step, moved in enumerate(authority, 1):
+            if np.abs(self.c[output] @ response + self.d[output]) @ moved > self.spread[output]:
                 return step
             response = self.a @ response + self.b
-        return horizon
+        return len(authority) + 1
 
     def terminal_factor(self, tracking: Array, move_weights: Array) -> Array:
         """F, such that |F (x[N] − x[N−1], r[N])|² is LQR's cost from the horizon's end on.

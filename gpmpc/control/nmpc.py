@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from gpmpc.control.actuators import Bounds, within_limits
+from gpmpc.control.backoff import back_offs
 from gpmpc.control.blocking import Blocks
-from gpmpc.control.chance import BackOff, Chance
+from gpmpc.control.chance import Chance
 from gpmpc.control.ipopt import Ipopt
 from gpmpc.control.objective import Term, weighted_terms
 from gpmpc.control.overrides import write_overrides
-from gpmpc.control.problem import Problem, Solver
+from gpmpc.control.problem import NEGLIGIBLE, Problem, Solver
 from gpmpc.control.protocol import Decision, Limits, Outlook, Readings, Schedules
 from gpmpc.control.readings import merged_inputs, read_values, require_readings
 from gpmpc.control.sqp import SQP
@@ -27,9 +27,6 @@ SOLVERS: dict[str, Callable[[Problem], Solver]] = {
     "rti": partial(SQP, max_iterations=1),
     "ipopt": Ipopt,
 }
-
-NEGLIGIBLE = 1e-5
-"""A multiplier or an excess below this, in internal units, is a solver's rounding."""
 
 
 class NMPC:
@@ -115,7 +112,7 @@ class NMPC:
         self._disturbances: list[float] = disturbances.tolist()
         self._inputs_known = inputs is not None or history is not None
         self._estimating, self._first_step = history is not None, True
-        self._back_offs = [BackOff(chance) for chance in self.constraints]
+        self._back_offs = back_offs(self.constraints, self._problem)
         self._last_plan: Outlook | None = None
         self._plan_age = self.failed_steps = 0
         self._overridden = True
@@ -138,15 +135,18 @@ class NMPC:
         limits_planned_for = space["limits"].tolist()
         space["disturbances"].T[:] = disturbances
         if self._overridden or targets or limits or preview:
-            self._overridden = True
             write_overrides(self._problem, targets or {}, limits or {}, preview or {})
             self._overridden = bool(targets or limits)
 
         # Everything given has been checked, so a refused call has left the controller as it was.
         self._first_step, self._last_inputs, self._disturbances = False, last_inputs, disturbances
         self._estimate(outputs)
-        self._adapt_back_offs(outputs, limits_planned_for)
-        self._start_from_last_plan()
+        if self._last_plan is not None and self._plan_age == 0:
+            for back_off in self._back_offs:
+                back_off.observe(outputs, limits_planned_for)
+            space["trajectory"][:, :-1] = space["trajectory"][:, 1:]
+        else:
+            self._start_at_rest()
         ok, status, iterations = self._solver.solve()
         outlook = None
         if ok and math.isfinite(space["trajectory"].sum()):
@@ -197,38 +197,18 @@ class NMPC:
         space["estimate"][:], space["covariance"][:] = estimator.mean, estimator.covariance
         space["last_inputs"][:] = self._last_inputs
 
-    def _adapt_back_offs(self, outputs: list[float], limits: list[float]) -> None:
-        sides, space = self._problem.sides, self._space
-        if self._last_plan is not None and self._plan_age == 0:
-            violated, binding, attainable = (
-                [False] * len(self._back_offs),
-                [False] * len(self._back_offs),
-                [True] * len(self._back_offs),
-            )
-            for side, limit, multipliers, excess in zip(
-                sides, limits, space["multipliers"].tolist(), space["excess"].tolist(), strict=True
-            ):
-                violated[side.constraint] |= side.sign * (outputs[side.output] - limit) > 0
-                binding[side.constraint] |= max(multipliers) > NEGLIGIBLE and math.isfinite(outputs[side.output])
-                attainable[side.constraint] &= min(excess) <= NEGLIGIBLE
-            for index, back_off in enumerate(self._back_offs):
-                back_off.observe(violated=violated[index], binding=binding[index], attainable=attainable[index])
-        space["quantiles"][:] = [self._back_offs[side.constraint].quantile for side in sides]
-
-    def _start_from_last_plan(self) -> None:
-        """Shift the last step's plan. After a failure or a reset there is none, so assume that nothing moves."""
-        trajectory, problem = self._space["trajectory"], self._problem
-        if self._last_plan is not None and self._plan_age == 0:
-            trajectory[:, :-1] = trajectory[:, 1:]
-        else:
-            model = self.model
-            state = self._estimator.mean[: model.state_size]
-            trajectory.T[:] = np.r_[state, np.zeros(len(model.outputs)), model.inputs.scale(np.array(self._last_inputs))]
+    def _start_at_rest(self) -> None:
+        """The first guess after a reset or a failure, when there is no plan to shift: nothing moves."""
+        model = self.model
+        state, inputs = self._estimator.mean[: model.state_size], model.inputs.scale(np.array(self._last_inputs))
+        self._space["trajectory"].T[:] = np.r_[state, np.zeros(len(model.outputs)), inputs]
 
     def _outlook(self, outputs: list[float]) -> Outlook:
         plan, problem = self._space["trajectory"].copy(), self._problem
         means, moves = plan[problem.output_rows], plan[problem.input_rows]
-        return Outlook(self.model.outputs, self.model.inputs, np.array(outputs), means, self._space["stds"].copy(), moves)
+        return Outlook(
+            self.model.outputs, self.model.inputs, np.array(outputs), means, self._space["stds"].copy(), moves
+        )
 
     def _limits_given_way(self) -> str:
         outputs, notes = self.model.outputs, ""

@@ -1,6 +1,6 @@
 """Set points, limits and previews that are given with a control step."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 
 import numpy as np
 
@@ -42,7 +42,7 @@ def _schedule(name: str, values: float | Sequence[float], horizon: int) -> Array
 
 def _either(name: str, limits: Limits, own: Sequence[float]) -> list[float]:
     given = limits.get(name, (None, None))
-    if np.shape(given) != (2,):
+    if not isinstance(given, Sized) or len(given) != 2:
         raise SettingsError(f"The limits of {name!r} must be (lower, upper), but are {given!r}.")
     return [kept if value is None else value for value, kept in zip(given, own, strict=True)]
 
@@ -57,5 +57,7 @@ def _output_limits(problem: Problem, limited: list[str], limits: Limits) -> list
             raise SettingsError(
                 f"A step can move the limits on {name!r}, but not add or remove one. Change its Chance instead."
             )
-    moved = [_either(name, limits, [side.limit] * 2)[side.sign > 0] for name, side in zip(limited, problem.sides, strict=True)]
-    return moved
+    return [
+        _either(name, limits, [side.limit] * 2)[side.sign > 0]
+        for name, side in zip(limited, problem.sides, strict=True)
+    ]

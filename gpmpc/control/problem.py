@@ -25,6 +25,9 @@ from gpmpc.symbolic import Array, Workspace, columns, sparse
 PENALTY = 1e3
 """An excess s over a limit costs PENALTY × (s + s²), where the objective's weights sum to one."""
 
+NEGLIGIBLE = 1e-5
+"""A multiplier or an excess below this, in internal units, is a solver's rounding."""
+
 
 class Outcome(NamedTuple):
     """How a solve ended."""
@@ -58,6 +61,9 @@ class Problem:
 
     A controller writes `estimate`, `covariance` and `drift` as the estimator has them, the `quantiles` of
     the limits, and in physical units `last_inputs`, `disturbances`, `targets`, `limits`, `low` and `high`.
+
+    Attributes:
+        ceilings: What `beyond_limits + back_offs` may reach, flattened: zero, or infinite where not enforced.
     """
 
     def __init__(
@@ -78,12 +84,7 @@ class Problem:
         require_known([chance.signal for chance in constraints], model.outputs.names, "output")
         self.model, self.horizon = model, horizon
         self.blocking = blocking_matrix(blocks, inputs.names, horizon)
-        self.bounds = np.array(
-            [
-                checked_bounds(name, bounds.get(name, (low, high)))
-                for name, low, high in zip(inputs.names, inputs.low, inputs.high, strict=True)
-            ]
-        )
+        self.bounds = np.array([checked_bounds(*named) for named in inputs.ranges(bounds).items()])
         self.rates = np.array([checked_rate(name, rate_limits.get(name, np.inf)) for name in inputs.names])
         self.tracks = [term for term in objective if isinstance(term, Track)]
         self.sides = [
@@ -96,11 +97,14 @@ class Problem:
         self._weigh(objective)
 
         linear = Linearisation.at_center(model)
-        authority = np.minimum(np.minimum(np.ptp(self.bounds, axis=1) / 2, self.rates) / inputs.spread, 10.0)
-        self.feedback_delay = feedback_delay or max(
-            (linear.reaction_steps(side.output, authority, horizon) for side in self.sides), default=1
-        )
-        self._terminal = np.zeros((0, model.state_size + len(self.tracks)))
+        reach = np.minimum(np.ptp(self.bounds, axis=1) / 2, np.outer(np.arange(1, horizon), self.rates))
+        authority = np.minimum(reach / inputs.spread, 10.0)
+        reactions = [linear.reaction_steps(side.output, authority) for side in self.sides]
+        self.feedback_delay = feedback_delay or max(reactions, default=1)
+        # Before the inputs can act, a limit would only slam them to their bounds for a gain below the noise.
+        enforced = np.arange(1, horizon + 1) >= np.array(reactions)[:, None]
+        self.ceilings = np.where(enforced, 0.0, np.inf).ravel(order="F")
+        self._terminal: Array = np.zeros((0, model.state_size + len(self.tracks)))
         if terminal_cost and self.tracks:
             self._terminal = linear.terminal_factor(self._tracking, self._move_weights)
         self.space = self._workspace()

@@ -56,8 +56,7 @@ def read_archive(path: PathLike, builders: Mapping[str, Callable[[Tree], Stored]
             f"{path} is damaged, or is not a gpmpc model ({error}). Copy it again, or fit and save it again."
         ) from error
     raise ArchiveError(
-        f"{path} is in format {manifest['version']}, and this release reads up to {FORMAT_VERSION}. "
-        "Upgrade gpmpc."
+        f"{path} is in format {manifest['version']}, and this release reads up to {FORMAT_VERSION}. Upgrade gpmpc."
     )
 
 

@@ -90,9 +90,7 @@ def _numeric_times(cells: pd.Series) -> pd.Series:
     if "date" not in str(cells.name).lower():
         return cells
     if cells.between(1.9e7, 2.1e7).all():
-        raise DataError(
-            f"Column {cells.name!r} has dates like {cells.iloc[0]:.0f}. Write them as 2024-01-31."
-        )
+        raise DataError(f"Column {cells.name!r} has dates like {cells.iloc[0]:.0f}. Write them as 2024-01-31.")
     if cells.between(25_000, 75_000).all():
         # A spreadsheet's count of days, which is what an unformatted date cell shows.
         return pd.to_datetime(cells, unit="D", origin="1899-12-30").dt.round("s")

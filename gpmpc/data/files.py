@@ -1,10 +1,22 @@
-"""Writing files so that a failure leaves the earlier file whole."""
+"""Reading users' text, and writing files so that a failure leaves the earlier file whole."""
 
 import os
 import uuid
 from pathlib import Path
 
+import charset_normalizer
+
 PathLike = str | os.PathLike[str]
+
+
+def decode(content: bytes, encoding: str | None = None) -> str | None:
+    """The text with plain line ends, or `None` if the bytes are not text."""
+    # Tables have too few words to tell code pages apart, so only the usual ones are on offer.
+    encodings = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
+    match = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=1.0).best()
+    if match is None or "\0" in str(match):
+        return None
+    return str(match).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def write_atomically(path: PathLike, content: bytes) -> None:

@@ -11,9 +11,7 @@ from gpmpc.errors import DataError
 MISSING = re.compile(r"(?i)bad.*|#[a-z/0]+[!?]?|n/?a|nan|null|none|[+-]?inf|-+|\?|no data|i/o timeout")
 _OTHER_MARK = {".": ",", ",": "."}
 _NUMBER = {
-    mark: re.compile(
-        rf"[+-]?((\d+|[1-9]\d{{0,2}}([{other}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?"
-    )
+    mark: re.compile(rf"[+-]?((\d+|[1-9]\d{{0,2}}([{other}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?")
     for mark, other in _OTHER_MARK.items()
 }
 _GROUPING = re.compile(r"(?<=\d)[\s'’](?=\d{3}(?!\d))")

@@ -17,7 +17,7 @@ def clock(frame: pd.DataFrame) -> Array:
     """Each row's time: seconds for dates and durations, else the index's own numbers, else its position."""
     index = frame.index
     if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex):
-        return (index - index.min()).total_seconds().to_numpy()
+        return (index.values - index.values[:1]) / np.timedelta64(1, "s")
     return index.to_numpy(dtype=float) if index.dtype.kind in "iuf" else np.arange(float(len(index)))
 
 

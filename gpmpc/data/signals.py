@@ -1,7 +1,7 @@
 """Named signals: taking them from a table, and the scaling between physical and internal units."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import casadi as ca
@@ -51,6 +51,11 @@ class Signals:
 
     def __len__(self) -> int:
         return len(self.names)
+
+    def ranges(self, given: Mapping[str, tuple[float, float]]) -> dict[str, tuple[float, float]]:
+        """Each signal's (low, high), unless it is `given` others."""
+        own = zip(self.low.tolist(), self.high.tolist(), strict=True)
+        return {name: given.get(name, ends) for name, ends in zip(self.names, own, strict=True)}
 
     def scale(self, values: Array) -> Array:
         """Rows of physical values in internal units."""

@@ -9,10 +9,10 @@ from pathlib import Path
 from statistics import median_low
 from typing import Literal
 
-import charset_normalizer
 import pandas as pd
 
 from gpmpc.data.clock import DATE, TIME_OF_DAY, clock_at, find_clock, index_by_clock
+from gpmpc.data.files import decode
 from gpmpc.data.numbers import MISSING, parse_numbers
 from gpmpc.errors import DataError, SettingsError, require_count, unknown
 
@@ -70,7 +70,11 @@ def read_table(
         elif sheet is not None:
             raise DataError("Only a workbook has sheets. Leave out sheet=.")
         else:
-            text = _decode(content, encoding)
+            text = decode(content, encoding)
+            if text is None:
+                raise DataError(
+                    "This is not readable text. Save it as CSV or xlsx, or name its code page with encoding=."
+                )
             delimiter = _delimiter(text)
             table = _read_text(text, delimiter, header, decimal)
         table = parse_numbers(table, decimal, points_may_group=delimiter == ";")
@@ -85,17 +89,6 @@ def read_table(
         return index_by_clock(table, clock, dayfirst) if clock else table.reset_index(drop=True)
     except DataError as error:
         raise DataError(f"{path}: {error}") from error.__cause__
-
-
-def _decode(content: bytes, encoding: str | None) -> str:
-    # Tables have too few words to tell code pages apart, so only the usual ones are on offer.
-    encodings = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
-    match = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=1.0).best()
-    if match is None or "\0" in str(match):
-        raise DataError(
-            "This is not readable text. Save it as CSV or xlsx, or name its code page with encoding=."
-        )
-    return str(match).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _delimiter(text: str) -> str:
@@ -134,12 +127,7 @@ def _read_text(text: str, delimiter: str, header: int | None, decimal: str | Non
 def _read_workbook(content: bytes, sheet: str | None, header: int | None) -> pd.DataFrame:
     try:
         sheets = pd.read_excel(
-            io.BytesIO(content),
-            sheet_name=None,
-            header=None,
-            dtype=object,
-            na_filter=False,
-            engine="openpyxl",
+            io.BytesIO(content), sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl"
         )
     except (zipfile.BadZipFile, KeyError, OSError, SyntaxError, ValueError) as error:
         raise DataError("This is not an intact xlsx workbook. Save it again as xlsx or CSV.") from error
@@ -149,9 +137,7 @@ def _read_workbook(content: bytes, sheet: str | None, header: int | None) -> pd.
     if sheet is None:
         filled = [name for name, top in tops.items() if sum(_count_values(row) > 0 for row in top) > 1]
         if len(filled) > 1:
-            raise DataError(
-                f"The sheets {', '.join(map(repr, filled))} all hold data. Choose one with sheet=."
-            )
+            raise DataError(f"The sheets {', '.join(map(repr, filled))} all hold data. Choose one with sheet=.")
         sheet = next(iter(filled or sheets))
     if sheet not in sheets:
         raise DataError(unknown(sheet, sheets, "sheet"))
@@ -162,9 +148,7 @@ def _read_workbook(content: bytes, sheet: str | None, header: int | None) -> pd.
 
 def _count_values(row: list[str]) -> int:
     cells = [cell.strip() for cell in row]
-    return sum(
-        bool(_NUMBER_LIKE.fullmatch(cell) or DATE.match(cell) or TIME_OF_DAY.match(cell)) for cell in cells
-    )
+    return sum(bool(_NUMBER_LIKE.fullmatch(cell) or DATE.match(cell) or TIME_OF_DAY.match(cell)) for cell in cells)
 
 
 def _width(row: list[str]) -> int:
@@ -213,9 +197,7 @@ def _header_row(top: list[list[str]]) -> int:
     if not any(map(_width, top[:first])) and counts[first] == sum(bool(cell.strip()) for cell in top[first]):
         return 0
     doubt = (
-        f"Rows {candidates[0] + 1} and {candidates[1] + 1} could each name"
-        if candidates
-        else "No row clearly names"
+        f"Rows {candidates[0] + 1} and {candidates[1] + 1} could each name" if candidates else "No row clearly names"
     )
     raise DataError(
         f"{doubt} the {width} columns of row {first + 1}. Pass header= with the number of the right row, or "
@@ -236,15 +218,11 @@ def _label(cells: pd.DataFrame, header: list[str], start: int) -> pd.DataFrame:
             )
     cells = cells.dropna(how="all")
     if _SUMMARY.fullmatch(str(cells.iloc[-1, 0]).strip()):
-        raise DataError(
-            f"Row {cells.index[-1]} is a summary ({cells.iloc[-1, 0]!r}), not a sample. Delete it."
-        )
+        raise DataError(f"Row {cells.index[-1]} is a summary ({cells.iloc[-1, 0]!r}), not a sample. Delete it.")
 
     given = {place: " ".join(name.split()) for place, name in enumerate(header) if name.strip()}
     places = sorted({*given, *(place for place in range(cells.shape[1]) if cells[place].notna().any())})
     names = pd.Index([given.get(place, f"column {place + 1}") for place in places])
     if names.has_duplicates:
-        raise DataError(
-            f"Several columns are named {names[names.duplicated()][0]!r}. Give each its own name."
-        )
+        raise DataError(f"Several columns are named {names[names.duplicated()][0]!r}. Give each its own name.")
     return cells.reindex(columns=places).set_axis(names, axis="columns")

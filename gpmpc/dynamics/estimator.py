@@ -9,6 +9,7 @@ import pandas as pd
 
 from gpmpc.data.records import clock, sampling_time, split_at_gaps
 from gpmpc.data.signals import signal_values
+from gpmpc.dynamics.propagation import add_step_arrays, reading_moments, step_from
 from gpmpc.errors import DataError
 from gpmpc.symbolic import Array, Workspace, dot
 
@@ -30,21 +31,18 @@ class Estimator:
         mean: The state, then the biases, in internal units.
         covariance: Of `mean`.
         drift: The variance of each bias's random walk over one step.
+        disturbances: The latest ones.
         expected: The last readings' mean, as predicted before they arrived.
         expected_std: Their standard deviation.
     """
 
     def __init__(self, model: "Model") -> None:
         self._model = model
-        size = model.state_size + len(model.bias_drift)
         self._space = space = Workspace()
-        self.mean = space.add("mean", np.zeros(size))
-        self.covariance = space.add("covariance", np.zeros((size, size)))
-        self.drift = space.add("drift", model.bias_drift)
-        self._outputs = space.add("outputs", model.outputs.center)
-        self._inputs = space.add("inputs", model.inputs.center)
-        self._disturbances = space.add("disturbances", model.disturbances.center)
-        self._earlier_disturbances = space.add("earlier_disturbances", model.disturbances.center)
+        add_step_arrays(model, space)
+        self.mean, self.covariance, self.drift = space["mean"], space["covariance"], space["drift"]
+        self.disturbances, self._earlier_disturbances = space["disturbances"], space["earlier_disturbances"]
+        self._outputs, self._inputs = space.add("outputs", model.outputs.center), space["inputs"]
         self._filter = space.routine(**self._filter_step())
         self.expected, self.expected_std = space["expected"], space["expected_std"]
 
@@ -58,12 +56,12 @@ class Estimator:
         )
         self.mean[:] = np.pad(state, (0, len(self.drift)))
         self.covariance[:] = np.pad(covariance, (0, len(self.drift)))
-        self._disturbances[:] = disturbances
+        self.disturbances[:] = disturbances
 
     def update(self, outputs: Values, inputs: Values, disturbances: Values) -> None:
         """Advance one step, during which `inputs` were applied, and take in the new readings."""
-        self._earlier_disturbances[:] = self._disturbances
-        self._outputs[:], self._inputs[:], self._disturbances[:] = outputs, inputs, disturbances
+        self._earlier_disturbances[:] = self.disturbances
+        self._outputs[:], self._inputs[:], self.disturbances[:] = outputs, inputs, disturbances
         self._filter.run()
         self.mean[:], self.covariance[:] = self._space["next_mean"], self._space["next_covariance"]
 
@@ -87,61 +85,20 @@ class Estimator:
             pass
         return inputs[-1], disturbances[-1]
 
-    def look_ahead(self, inputs: Array, disturbances: Array) -> tuple[Array, Array]:
-        """The mean and standard deviation of the readings after each row of inputs. The estimate stays."""
-        now = self.mean.copy(), self.covariance.copy(), self._disturbances.copy()
-        unread = np.full(len(self._outputs), np.nan)
-        mean, std = np.empty((2, len(inputs), len(unread)))
-        for row in range(len(inputs)):
-            self.update(unread, inputs[row], disturbances[row])
-            mean[row], std[row] = self.expected, self.expected_std
-        self.mean[:], self.covariance[:], self._disturbances[:] = now
-        return mean, std
-
     def _filter_step(self) -> dict[str, ca.MX]:
-        mean, covariance = self._predict()
-        outputs, size = self._model.outputs, len(self.mean)
-        expected = outputs.center + mean[size:] * outputs.spread
-        expected_std = ca.sqrt(ca.diag(covariance)[size:]) * outputs.spread
-        readings = outputs.scale_columns(self._space.symbol("outputs"))
+        model, symbol, size = self._model, self._space.symbol, len(self.mean)
+        step = step_from(model, self._space)
+        mean, covariance = step.mean, step.covariance(symbol("covariance"), step.error_variances, symbol("drift"))
+        expected = reading_moments(model, mean, ca.diag(covariance))
+        readings = model.outputs.scale_columns(symbol("outputs"))
         # One reading at a time: this needs no matrix inverse, and a missing one just drops out.
-        for index in range(len(outputs)):
+        for index in range(len(model.outputs)):
             row, arrived = size + index, ca.fabs(readings[index]) < 1e300
             gain = arrived * covariance[:, row] / covariance[row, row]
             mean += gain * ca.if_else(arrived, readings[index] - mean[row], 0)
             covariance -= dot(gain, covariance[row, :])
         covariance = covariance[:size, :size]
-        return {
-            "expected": expected,
-            "expected_std": expected_std,
-            "next_mean": mean[:size],
-            "next_covariance": (covariance + covariance.T) / 2,
-        }
-
-    def _predict(self) -> tuple[ca.MX, ca.MX]:
-        """The joint mean and covariance of the next state, biases and readings."""
-        model, symbol = self._model, self._space.symbol
-        states, biased = model.state_size, len(self.drift)
-        state, biases = ca.vertsplit(symbol("mean"), [0, states, states + biased])
-        disturbances = ca.horzcat(symbol("earlier_disturbances"), symbol("disturbances"))
-        results, (gradient,), (gain,), variances = model.stages(
-            state,
-            model.inputs.scale_columns(symbol("inputs")),
-            model.disturbances.scale_columns(disturbances),
-            biases,
-        )
-        # The results are (state, readings). These matrices make room for the biases between the two.
-        slots = np.eye(states + biased + len(model.outputs))
-        of_biases = slots[states : states + biased]
-        of_results = np.delete(slots, np.s_[states : states + biased], axis=0)
-        from_errors = dot(gain, of_results)
-        from_estimate = ca.vertcat(dot(gradient[:states, :], of_results), from_errors[:biased, :] + of_biases)
-        covariance = (
-            dot(from_estimate.T, dot(symbol("covariance"), from_estimate))
-            + dot(from_errors.T, dot(ca.diag(variances), from_errors))
-            + dot(of_biases.T, dot(ca.diag(symbol("drift")), of_biases))
-        )
-        return ca.vertcat(results[:states], biases, results[states:]), covariance
+        return expected | {"next_mean": mean[:size], "next_covariance": (covariance + covariance.T) / 2}
 
 
 def log_arrays(model: "Model", log: pd.DataFrame) -> tuple[Array, Array, Array]:

@@ -4,12 +4,15 @@ from dataclasses import dataclass
 from statistics import NormalDist
 from typing import TYPE_CHECKING
 
+import casadi as ca
 import numpy as np
 import pandas as pd
 
 from gpmpc.data.signals import signal_values
 from gpmpc.dynamics.estimator import Estimator
+from gpmpc.dynamics.propagation import add_step_arrays, reading_moments, step_from
 from gpmpc.errors import SettingsError
+from gpmpc.symbolic import Array, Workspace, dot
 
 if TYPE_CHECKING:
     from gpmpc.dynamics.model import Model
@@ -30,11 +33,49 @@ class Forecast:
         return self.mean - half_width, self.mean + half_width
 
 
+class Forecaster:
+    """Runs an estimate forward without readings.
+
+    A GP that is wrong at one step is wrong in the same way at the next. So the sensitivity to the model's
+    uncertain weights is carried along, and only the rest of each error counts as fresh noise.
+    """
+
+    def __init__(self, model: "Model") -> None:
+        self._space = space = Workspace()
+        add_step_arrays(model, space)
+        step, size = step_from(model, space), len(space["mean"])
+        space.add("sensitivity", np.zeros((step.error_loadings.shape[0], size)))
+        sensitivity = dot(space.symbol("sensitivity"), step.from_estimate) + dot(step.error_loadings, step.from_errors)
+        fresh = ca.fabs(step.error_variances - ca.sum1(step.error_loadings**2).T)
+        covariance = step.covariance(space.symbol("covariance"), fresh, space.symbol("drift"))
+        self._advance = space.routine(
+            **reading_moments(model, step.mean, ca.diag(covariance) + ca.sum1(sensitivity**2).T),
+            next_mean=step.mean[:size],
+            next_covariance=covariance[:size, :size],
+            next_sensitivity=sensitivity[:, :size],
+        )
+
+    def run(self, estimator: Estimator, inputs: Array, disturbances: Array) -> tuple[Array, Array]:
+        """The mean and standard deviation of the readings after each row of inputs."""
+        space = self._space
+        space["mean"][:], space["covariance"][:], space["sensitivity"][:] = estimator.mean, estimator.covariance, 0
+        space["disturbances"][:] = estimator.disturbances
+        mean, std = np.empty((2, len(inputs), len(space["expected"])))
+        for row in range(len(inputs)):
+            space["earlier_disturbances"][:] = space["disturbances"]
+            space["inputs"][:], space["disturbances"][:] = inputs[row], disturbances[row]
+            self._advance.run()
+            mean[row], std[row] = space["expected"], space["expected_std"]
+            for name in ("mean", "covariance", "sensitivity"):
+                space[name][:] = space[f"next_{name}"].reshape(space[name].shape)
+        return mean, std
+
+
 def forecast(model: "Model", past: pd.DataFrame, future: pd.DataFrame) -> Forecast:
     """Filter `past`, then run on without readings."""
     estimator = Estimator(model)
     last_inputs, _ = estimator.replay(past)
     # A row's inputs act on the next row's outputs.
     inputs = np.vstack([last_inputs, signal_values(future, model.inputs.names)])[:-1]
-    moments = estimator.look_ahead(inputs, signal_values(future, model.disturbances.names))
+    moments = Forecaster(model).run(estimator, inputs, signal_values(future, model.disturbances.names))
     return Forecast(*(pd.DataFrame(values, future.index, list(model.outputs.names)) for values in moments))

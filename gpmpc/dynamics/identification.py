@@ -46,7 +46,7 @@ def fit_dynamics(
         raise SettingsError("A dynamic model needs at least one output and one input. Name them.")
     names = [name for role in roles for name in role]
     sizes = len(roles[0]), len(roles[1]), len(roles[2])
-    logs = list(log) if isinstance(log, list | tuple) else [log]
+    logs = list(log) if isinstance(log, Sequence) and not isinstance(log, str) else [log]
     if not logs:
         raise DataError("The list of logs is empty. Give at least one.")
     values = np.vstack([signal_values(each, names) for each in logs])

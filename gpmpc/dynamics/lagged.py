@@ -27,7 +27,8 @@ def regressor_layout(outputs: int, inputs: int, disturbances: int, lags: int) ->
 class LaggedModel(Model):
     """s[k+1] = s[k] + g(x[k], u[k], d[k]) + bias + process noise, and y[k] = s[k] + sensor noise.
 
-    The state x holds the last `lags` rows of s, u and d. The biases act on the update, where they can be detected even if an output integrates.
+    The state x holds the last `lags` rows of s, u and d. The biases act on the update, where they can be
+    detected even if an output integrates.
 
     Attributes:
         changes: g, as one GP per output. Its inputs are in internal units, and its target is physical.
@@ -84,8 +85,18 @@ class LaggedModel(Model):
             results=dot(shift, regressors) + dot(entry, means + columns(biases, count)),
             gradients=ca.horzsplit(ca.reshape(gradients, decided, -1), len(shift)),
             error_gains=[ca.MX(ca.DM(np.vstack([entry.T, np.eye(len(shift))[self.state_size :]])))] * count,
-            error_variances=ca.vertcat(variances + columns(self.process_noise, count), columns(self.sensor_noise, count)),
+            error_variances=ca.vertcat(
+                variances + columns(self.process_noise, count), columns(self.sensor_noise, count)
+            ),
         )
+
+    def error_loadings(self, state: ca.MX, inputs: ca.MX, disturbances: ca.MX) -> ca.MX:
+        regressors = ca.vertcat(state, inputs, disturbances)
+        loadings = [
+            float(gp.target.spread.item() / spread) * gp.posterior.loadings(gp.inputs.scale_columns(regressors))
+            for gp, spread in zip(self.changes, self.outputs.spread, strict=True)
+        ]
+        return ca.diagcat(*loadings, ca.MX(0, len(self.outputs)))
 
     def draw(self, seed: int) -> "LaggedModel":
         """One model that the data allow: each GP's mean is replaced by a draw from its posterior."""
@@ -107,7 +118,8 @@ class LaggedModel(Model):
     def from_tree(cls, tree: Tree) -> "LaggedModel":
         """The inverse of `dataclasses.asdict`."""
         parts: Tree = {role: Signals(**tree[role]) for role in ("outputs", "inputs", "disturbances")}
-        model = cls(**tree | parts | {"changes": tuple(map(GP.from_tree, tree["changes"]))})
+        parts["changes"] = tuple(map(GP.from_tree, tree["changes"]))
+        model = cls(**tree | parts)
         if [len(gp.inputs) for gp in model.changes] != [len(model._layout)] * len(model.outputs):
             raise ValueError("its GPs do not match its signals and lags")
         return model

@@ -71,6 +71,10 @@ class Model(ABC):
         `disturbances` has one column more, for the time that the last step ends. `biases` is one column.
         """
 
+    @abstractmethod
+    def error_loadings(self, state: ca.MX, inputs: ca.MX, disturbances: ca.MX) -> ca.MX:
+        """The part of one step's errors that lasts: e = loadingsᵀ ξ, with one standard normal ξ for all steps."""
+
     def forecast(self, past: pd.DataFrame, future: pd.DataFrame) -> Forecast:
         """Predict the outputs in the rows that follow `past`.
 

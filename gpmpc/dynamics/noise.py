@@ -32,7 +32,9 @@ def fit_noise(model: LaggedModel, records: Sequence[pd.DataFrame]) -> LaggedMode
     def with_noise(ratios: Array, gains: Array, scale: Array | float = 1.0) -> LaggedModel:
         # A change between two readings carries the sensor's noise twice.
         process = scale * total / (1 + 2 * ratios)
-        return replace(model, process_noise=process, sensor_noise=ratios * process, drift=drift_for_gain(gains, process))
+        return replace(
+            model, process_noise=process, sensor_noise=ratios * process, drift=drift_for_gain(gains, process)
+        )
 
     def best(candidates: Sequence[float], build: Callable[[Array], LaggedModel]) -> Array:
         errors = np.array([_surprises(build(np.full(len(total), value)), sample)[0] for value in candidates])

@@ -140,6 +140,9 @@ class PhysicsModel(Model):
         variances = ca.MX(columns(np.r_[self._sensor_noise, self._process_noise], count))
         return Stages(results, ca.horzsplit(gradients, size), ca.horzsplit(gains, size), variances)
 
+    def error_loadings(self, state: ca.MX, inputs: ca.MX, disturbances: ca.MX) -> ca.MX:
+        return ca.MX.zeros(1, len(self.outputs) + self.state_size)
+
     def _compile(self, physics: Physics) -> tuple[ca.Function, ca.Function]:
         """The readings and the step in internal units, each with its derivatives."""
         groups = self._states, self.inputs, self.disturbances, self.disturbances

@@ -74,12 +74,7 @@ def _rational_quadratic(squared: Matrix, alpha: float) -> Profile:
     return value, lambda: -0.5 * value / base
 
 
-PROFILES = {
-    "se": _squared_exponential,
-    "matern32": _matern32,
-    "matern52": _matern52,
-    "rq": _rational_quadratic,
-}
+PROFILES = {"se": _squared_exponential, "matern32": _matern32, "matern52": _matern52, "rq": _rational_quadratic}
 OPERATORS = {"+": operator.add, "*": operator.mul}
 
 

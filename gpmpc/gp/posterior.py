@@ -1,6 +1,7 @@
 """The one form that every fitted GP takes."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import casadi as ca
 import numpy as np
@@ -61,13 +62,21 @@ class Posterior:
         variance = algebra.abs(self.kernel.diagonal(points) - explained)
         return algebra.dot(self.weights[None], covariances), variance
 
+    def loadings(self, points: Matrix) -> Matrix:
+        """Columns whose inner products are the posterior covariances of the points, within the basis's span."""
+        return algebra_of(points).dot(self._weight_root, self.kernel(self.basis, points))
+
     def draw(self, rng: np.random.Generator) -> "Posterior":
-        """A GP whose mean is one function drawn from this posterior, within the span of its basis."""
+        """A GP whose mean is one function drawn from this posterior, within the basis's span."""
+        return replace(self, weights=self.weights + rng.standard_normal(len(self._weight_root)) @ self._weight_root)
+
+    @cached_property
+    def _weight_root(self) -> Array:
+        """S, such that SᵀS is the posterior covariance of the weights."""
         prior, directions = np.linalg.eigh(self.kernel(self.basis, self.basis.T))
-        resolved = prior > 1e-12 * prior[-1]
+        resolved = prior > 1e-14 * prior[-1]
         root, directions = np.sqrt(prior[resolved]), directions[:, resolved]
         # In coordinates where the prior is white, the posterior covariance is I − explainedᵀ explained.
         explained = self.factor @ (directions * root)
         variances, axes = np.linalg.eigh(np.eye(len(root)) - explained.T @ explained)
-        white = axes @ (np.sqrt(np.abs(variances)) * rng.standard_normal(len(root)))
-        return replace(self, weights=self.weights + directions @ (white / root))
+        return ((directions / root) @ (axes * np.sqrt(np.abs(variances)))).T

@@ -78,12 +78,7 @@ class GP:
 
 
 def fit_gp(
-    log: pd.DataFrame,
-    *,
-    target: str,
-    inputs: Sequence[str],
-    kernel: str = "se",
-    max_basis: int | None = 1000,
+    log: pd.DataFrame, *, target: str, inputs: Sequence[str], kernel: str = "se", max_basis: int | None = 1000
 ) -> GP:
     """Fit a GP by marginal likelihood, with weak priors on its hyperparameters.
 
@@ -100,7 +95,9 @@ def fit_gp(
     points, values = signal_values(log, names), signal_values(log, targets)
     if len(points) < len(names) + 3:
         raise DataError(f"{len(points)} rows are too few for {len(names)} inputs. Give at least {len(names) + 3}.")
-    return fit_arrays(Signals.measure(names, points), points, Signals.measure(targets, values), values, kernel, max_basis)
+    return fit_arrays(
+        Signals.measure(names, points), points, Signals.measure(targets, values), values, kernel, max_basis
+    )
 
 
 def fit_arrays(

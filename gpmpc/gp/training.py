@@ -69,11 +69,7 @@ def train(kernel: Kernel, points: Array, targets: Array) -> tuple[Kernel, float]
 
 
 def negative_log_likelihood(
-    module: kernels.Kernel,
-    log_noise: torch.Tensor,
-    x: torch.Tensor,
-    y: torch.Tensor,
-    parameters: list[torch.Tensor],
+    module: kernels.Kernel, log_noise: torch.Tensor, x: torch.Tensor, y: torch.Tensor, parameters: list[torch.Tensor]
 ) -> tuple[float, Array]:
     """The exact value and its gradient.
 

@@ -27,7 +27,7 @@ def random_binary(rows: int, hold: Hold, rng: np.random.Generator) -> Array:
 
 def multisine(rows: int, hold: Hold, rng: np.random.Generator) -> Array:
     """Sines of random phase whose half periods span `hold`, scaled to 0 to 1. It has no jumps."""
-    half_periods = np.exp(rng.uniform(*np.log(hold), size=12))
+    half_periods = np.exp(rng.uniform(np.log(hold[0]), np.log(hold[1]), size=12))
     wave = np.sin(np.pi * (np.arange(rows + 1)[:, None] / half_periods + rng.uniform(0, 2, 12))).sum(axis=1)
     return ((wave - wave.min()) / np.ptp(wave))[:rows]
 

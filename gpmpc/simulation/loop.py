@@ -49,7 +49,8 @@ def simulate(
     bounds = [plant.bounds[name] for name in names]
     controller.reset(dict(physics.inputs), history)
 
-    applied, rows, predictions = None, [], [{}]
+    applied, rows = None, []
+    predictions: list[dict[str, float]] = [{}]
     for _ in range(steps):
         readings = process.read()
         started = time.perf_counter()

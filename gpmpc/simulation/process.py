@@ -61,4 +61,4 @@ class Process:
         space = self._space
         space["inputs"][:] = inputs
         self._advance.run()
-        space["state"][:], space["disturbances"][:] = space["next_state"], self.disturbances[len(self.outputs)]
+        space["state"][:], space["disturbances"][:] = (space["next_state"], self.disturbances[len(self.outputs)])

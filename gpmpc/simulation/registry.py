@@ -37,7 +37,8 @@ def _module(name: str) -> ModuleType:
     # Ours are loaded by their place, since importing `plants` would find a user's own plants.py first.
     path = Path(__file__).parents[2].joinpath(*entry.module.split(".")).with_suffix(".py")
     spec = importlib.util.spec_from_file_location(f"gpmpc_{path.stem}", path)
-    assert spec is not None and spec.loader is not None
+    if spec is None or spec.loader is None:
+        raise ImportError(f"Cannot load {path}.")
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module

@@ -1,5 +1,6 @@
 """The record of one closed-loop run, and its metrics."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -47,27 +48,23 @@ class Run:
         """Only what a real plant would record: readings, inputs and measured disturbances."""
         return self.frame[[*self.plant.noise, *self.plant.physics.inputs, *self.plant.measured]]
 
+    @staticmethod
+    def metric_names(plant: Plant) -> list[str]:
+        """The keys of `metrics` for a run on this plant."""
+        return [*_METRICS, *plant.scores]
+
     @cached_property
     def metrics(self) -> dict[str, float]:
         """The standard metrics, then the plant's own. One that has nothing to measure is NaN."""
-        frame = self.frame
-        return {
-            "cost": self._cost(),
-            "violation_rate": self._violation_rate(true=False),
-            "true_violation_rate": self._violation_rate(true=True),
-            "failed_steps": int((~frame["ok"]).sum()),
-            "input_travel": self._input_travel(),
-            "step_ms_median": float(frame["step_ms"].median()),
-            "step_ms_p99": float(frame["step_ms"].quantile(0.99)),
-            **{name: float(score(frame)) for name, score in self.plant.scores.items()},
-        }
+        own = {name: float(score(self.frame)) for name, score in self.plant.scores.items()}
+        return {name: measure(self) for name, measure in _METRICS.items()} | own
 
     def plot(self) -> "Figure":
         """Outputs with their predicted bands, limits and targets, and the inputs below them."""
         # Importing matplotlib takes longer than many a run.
-        from gpmpc.simulation.plots import plot_runs
+        from gpmpc.simulation.plots import plot_run
 
-        return plot_runs({"": self})
+        return plot_run(self)
 
     def __repr__(self) -> str:
         metrics = "".join(f"\n  {name}: {value:.4g}" for name, value in self.metrics.items())
@@ -94,3 +91,14 @@ class Run:
         moves = np.abs(np.diff(signal_values(self.frame, list(inputs)), axis=0, prepend=[list(inputs.values())]))
         ranges = np.array([np.ptp(self.plant.bounds[name]) for name in inputs])
         return float((moves / np.where((ranges > 0) & np.isfinite(ranges), ranges, 1.0)).sum())
+
+
+_METRICS: dict[str, Callable[[Run], float]] = {
+    "cost": Run._cost,
+    "violation_rate": lambda run: run._violation_rate(true=False),
+    "true_violation_rate": lambda run: run._violation_rate(true=True),
+    "failed_steps": lambda run: int((~run.frame["ok"]).sum()),
+    "input_travel": Run._input_travel,
+    "step_ms_median": lambda run: float(run.frame["step_ms"].median()),
+    "step_ms_p99": lambda run: float(run.frame["step_ms"].quantile(0.99)),
+}

@@ -1,0 +1,5 @@
+"""`python -m gpmpc` is the `gpmpc` command."""
+
+from gpmpc.cli import main
+
+main()

@@ -1,0 +1,55 @@
+"""The figure of one run."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from gpmpc.control.chance import Chance
+from gpmpc.control.objective import Track
+from gpmpc.simulation.run import predicted_names
+from gpmpc.style import BLUE, GREEN, GREY, ORANGE, RED, label, panels, shared_legend
+
+if TYPE_CHECKING:
+    from gpmpc.simulation.run import Run
+
+
+def plot_run(run: "Run") -> Figure:
+    """A panel for each output that the run is judged on, each input, and each measured disturbance."""
+    plant, frame, units = run.plant, run.frame, dict(run.plant.units)
+    if units.get("time") == "s" and frame.index[-1] > 3 * 3600:
+        frame, units["time"] = frame.set_axis(frame.index / 3600), "h"
+    judged = {part.signal for part in (*run.objective, *run.constraints)}
+    outputs = [name for name in plant.noise if name in judged] or list(plant.noise)
+    signals = [*outputs, *plant.physics.inputs, *plant.measured]
+    with panels(len(signals), height=1.35, sharex=True) as (figure, grid):
+        for axes, name in zip(grid[:, 0], signals, strict=True):
+            if name in outputs:
+                _draw_output(axes, frame, name, run.constraints)
+            else:
+                colour, role = (ORANGE, "input") if name in plant.physics.inputs else (GREY, "disturbance")
+                axes.plot(frame[name], color=colour, drawstyle="steps-post", label=role)
+            for term in run.objective:
+                if isinstance(term, Track) and term.signal == name:
+                    axes.axhline(term.target, color=GREEN, linestyle=":", label="target")
+            axes.set_ylabel(label(name, units, width=18))
+        grid[-1, 0].set_xlabel(label("time", units))
+        figure.align_ylabels()
+        shared_legend(figure)
+    return figure
+
+
+def _draw_output(axes: Axes, frame: pd.DataFrame, name: str, constraints: Iterable[Chance]) -> None:
+    mean, std = predicted_names(name)
+    if mean in frame:
+        low, high = frame[mean] - 1.96 * frame[std], frame[mean] + 1.96 * frame[std]
+        axes.fill_between(
+            frame.index, low, high, color=BLUE, alpha=0.25, linewidth=0, label="95 % band, one step ahead"
+        )
+    axes.plot(frame[name], ".", color=BLUE, markersize=2.5, label="reading")
+    for chance in constraints:
+        if chance.signal == name:
+            for _, limit in chance.sides:
+                axes.axhline(limit, color=RED, linestyle="--", label="limit")

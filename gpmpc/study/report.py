@@ -1,0 +1,59 @@
+"""A study's report: one HTML file that needs nothing else."""
+
+import base64
+import io
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from gpmpc.study import figures
+from gpmpc.study.statistics import verdicts
+from gpmpc.study.templating import TEMPLATES
+
+if TYPE_CHECKING:
+    from gpmpc.study.results import Results
+
+
+def render_report(results: "Results") -> str:
+    """The page's text."""
+    trial, validation = results.trial, results.validation
+    plant = trial.plant(0)
+    return TEMPLATES.get_template("report.html").render(
+        study=trial.study,
+        trial=trial,
+        plant=plant,
+        seeds=results.metrics["seed"].nunique(),
+        jobs=results.jobs,
+        scenarios=[
+            _scenario(results, str(name), rows) for name, rows in results.metrics.groupby("scenario", sort=False)
+        ],
+        validation=validation,
+        steps_shown=sorted({1, (len(validation.rmse) + 1) // 2, len(validation.rmse)}),
+        model_figure=_embed(figures.model_against_data(trial.log, validation, plant.units)),
+        time_figure=_embed(figures.step_times(results.metrics)),
+        versions={name: version(name) for name in ("gpmpc", "casadi", "gpytorch", "numpy")},
+    )
+
+
+def _scenario(results: "Results", name: str, metrics: pd.DataFrame) -> dict[str, Any]:
+    trial, study = results.trial, results.trial.study
+    by_controller = metrics.drop(columns=["scenario", "seed"]).groupby("controller", sort=False)
+    trade_off = None
+    if trial.constraints:
+        risk = max(chance.risk for chance in trial.constraints)
+        trade_off = _embed(figures.score_against_violations(metrics, study.verdict.metric, risk, trial.plant(0).units))
+    return {
+        "name": name,
+        "verdicts": verdicts(study, metrics),
+        "means": by_controller.mean().assign(failed_steps=by_controller["failed_steps"].sum()).to_dict("index"),
+        "trade_off": trade_off,
+        "runs": {controller: _embed(results.examples[name, controller].plot()) for controller in study.controllers},
+    }
+
+
+def _embed(figure: Figure) -> str:
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=140)
+    return f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"

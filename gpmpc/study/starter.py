@@ -1,0 +1,68 @@
+"""Writing a first study file from a log's columns."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from gpmpc.data.files import write_atomically
+from gpmpc.data.signals import Signals, distinct_names, signal_values
+from gpmpc.data.tables import read_table
+from gpmpc.errors import DataError, SettingsError
+from gpmpc.study.templating import TEMPLATES
+
+GUESSED_INPUTS = 4
+
+
+def write_starter(
+    log_path: Path,
+    study_path: Path,
+    *,
+    outputs: Sequence[str],
+    inputs: Sequence[str],
+    disturbances: Sequence[str],
+    read_options: Mapping[str, Any],
+) -> None:
+    """Write a commented study that runs as it is. Without roles, the last column is taken as the output."""
+    if study_path.exists():
+        raise SettingsError(f"{study_path} exists already. Choose another name with --out.")
+    log = read_table(log_path, **read_options)
+    flaws = {name: _flaw(log[name]) for name in log.columns}
+    free = [name for name in flaws if not flaws[name] and name not in (*outputs, *inputs, *disturbances)]
+    guessed = not (outputs and inputs)
+    outputs = outputs or free[-1:]
+    inputs = inputs or [name for name in free if name not in outputs][:GUESSED_INPUTS]
+    if not (outputs and inputs):
+        found = "; ".join(f"{name!r} {flaw or 'is usable'}" for name, flaw in flaws.items())
+        raise DataError(f"A study needs two complete columns of numbers that vary, but in {log_path}: {found}.")
+    for names in distinct_names(outputs=outputs, inputs=inputs, disturbances=disturbances):
+        Signals.measure(names, signal_values(log, names))
+
+    text = TEMPLATES.get_template("study.toml").render(
+        name=log_path.name,
+        path=Path(os.path.relpath(log_path.expanduser().resolve(), study_path.resolve().parent)).as_posix(),
+        read_options=read_options,
+        rows=len(log),
+        columns={name: flaws[name] or f"{log[name].min():.6g} to {log[name].max():.6g}" for name in flaws},
+        guessed=guessed,
+        outputs={name: {"median": _level(log[name], 0.5), "high": _level(log[name], 0.9)} for name in outputs},
+        inputs={name: [_level(log[name], 0), _level(log[name], 1)] for name in inputs},
+        disturbances=list(disturbances),
+    )
+    write_atomically(study_path, text.encode())
+
+
+def _flaw(column: pd.Series) -> str:
+    if column.dtype.kind != "f":
+        return "is text"
+    if column.isna().any():
+        return f"has {column.isna().sum()} missing values"
+    return "is constant" if column.nunique() == 1 else ""
+
+
+def _level(column: pd.Series, quantile: float) -> float:
+    """A quantile, rounded to a thousandth of the column's range."""
+    return round(float(column.quantile(quantile)), 3 - math.floor(math.log10(column.max() - column.min())))

@@ -1,0 +1,16 @@
+"""The templates of the report and of a new study file."""
+
+import json
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
+
+TEMPLATES = Environment(
+    loader=PackageLoader("gpmpc.study"),
+    autoescape=select_autoescape(),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+# JSON's strings, numbers, booleans and lists are also TOML's.
+TEMPLATES.filters["toml"] = lambda value: json.dumps(value, ensure_ascii=False)
