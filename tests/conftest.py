@@ -1,7 +1,12 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+from systems import LEVELS, PUMPS
+
+import gpmpc
 
 
 @pytest.fixture
@@ -11,3 +16,44 @@ def public_data():
     if not folder:
         pytest.skip("GPMPC_DATA does not name a folder of public records")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def tank():
+    return gpmpc.load_plant("quadruple-tank")
+
+
+@pytest.fixture(scope="session")
+def tank_model(tank):
+    return gpmpc.fit_dynamics(gpmpc.excite(tank, rows=200, seed=1), outputs=LEVELS, inputs=PUMPS, lags=1)
+
+
+@pytest.fixture(scope="session")
+def cell():
+    return gpmpc.load_plant("flotation")
+
+
+@pytest.fixture(scope="session")
+def cell_log(cell):
+    return gpmpc.excite(cell, rows=700, seed=1, ranges={"jg": (0.55, 1.0), "depth": (8.0, 12.0)})
+
+
+@pytest.fixture(scope="session")
+def cell_model(cell_log):
+    """Two outputs, two inputs, a disturbance and three lags, fitted on the first 500 rows."""
+    roles = {"outputs": ["grade", "recovery"], "inputs": ["jg", "depth"], "disturbances": ["feed"]}
+    return gpmpc.fit_dynamics(cell_log.iloc[:500], **roles, lags=3)
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Runs a program in a new process, in an empty folder, and returns what it printed."""
+
+    def run(program):
+        done = subprocess.run(
+            [sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, timeout=120
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run

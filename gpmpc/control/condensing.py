@@ -82,7 +82,7 @@ def solve_step(problem: Problem, *, soft: bool) -> dict[str, ca.MX]:
         "ubx": ca.vertcat(high - decided, np.inf * ca.DM.ones(slacks)),
     }
     shapes = {"h": qp["h"].sparsity(), "a": qp["a"].sparsity()}
-    solution = ca.conic("qp", "daqp", shapes, {"error_on_fail": False})(**qp)
+    solution = ca.conic("qp", "daqp", shapes, {"error_on_fail": False, "inputs_check": False})(**qp)
     step, multipliers = solution["x"][:count], ca.fmax(solution["lam_a"][:limits, :], 0)
     excess = ca.fmax(beyond + dot(slopes, step), 0)
     cost = symbol("cost")

@@ -1,4 +1,4 @@
-"""What the controller derives once from the model's linearisation: its terminal cost and its reaction time."""
+"""What the controller derives once from the model's linearisation: terminal cost, reaction time, bias drift."""
 
 from typing import NamedTuple
 
@@ -6,20 +6,24 @@ import casadi as ca
 import numpy as np
 from scipy.linalg import null_space
 
+from gpmpc.dynamics.estimator import drift_for_gain
 from gpmpc.dynamics.model import Model
+from gpmpc.errors import SettingsError
 from gpmpc.symbolic import Array, columns
 
 RICCATI_STEPS = 2000
 
 
 class Linearisation(NamedTuple):
-    """x[k+1] = a x[k] + b u[k] and y[k+1] = c x[k] + d u[k], with the spread of y over one step."""
+    """x[k+1] = a x[k] + b u[k] + g e[k] and y[k+1] = c x[k] + d u[k] + h e[k], with the variances of e."""
 
     a: Array
     b: Array
     c: Array
     d: Array
-    spread: Array
+    g: Array
+    h: Array
+    variances: Array
 
     @classmethod
     def at_center(cls, model: Model) -> "Linearisation":
@@ -28,19 +32,33 @@ class Linearisation(NamedTuple):
         state, _ = model.initial_state(outputs, inputs, disturbances)
         at = state, inputs, columns(disturbances, 2), 0 * model.bias_drift
         _, (gradient,), (gain,), variances = model.stages(*(ca.MX(ca.DM(value)) for value in at))
-        size = model.state_size
-        jacobian, spread = (ca.evalf(gradient).full().T, ca.evalf(ca.sqrt(ca.mtimes(gain.T**2, variances))).full())
-        (a, b), (c, d) = (np.hsplit(rows, [size]) for rows in np.vsplit(jacobian, [size]))
-        return cls(a, b, c, d, spread[size:, 0])
+        jacobian, gains, variances = (ca.evalf(value).full().T for value in (gradient, gain, variances))
+        if not np.isfinite(jacobian).all():
+            raise SettingsError("The model has no derivative at its nominal point. Move that point, or smooth it.")
+        size = [model.state_size]
+        (a, b), (c, d) = (np.hsplit(rows, size) for rows in np.vsplit(jacobian, size))
+        g, h = np.vsplit(gains, size)
+        return cls(a, b, c, d, g, h, variances[0])
+
+    def drift_for_gain(self, gain: float, biases: int) -> Array:
+        """The random walk of each bias that makes the estimator follow it at about this rate.
+
+        The rate depends on all the noise through which a bias is seen. So every error is expressed as the
+        bias that would move the readings as much, on the time scale of that rate.
+        """
+        if not gain:
+            return np.zeros(biases)
+        response = self.c @ np.linalg.lstsq((1 + gain) * np.eye(len(self.a)) - self.a, self.g)[0] + self.h
+        return drift_for_gain(gain, np.linalg.lstsq(response[:, :biases], response)[0] ** 2 @ self.variances)
 
     def reaction_steps(self, output: int, authority: Array) -> int:
         """The first step by which the inputs can shift an output by more than its spread.
 
         `authority` holds how far each input can have moved, with a row for each step but the last.
         """
-        response = np.zeros_like(self.b)
+        response, spread = np.zeros_like(self.b), np.sqrt(self.h[output] ** 2 @ self.variances)
         for step, moved in enumerate(authority, 1):
-            if np.abs(self.c[output] @ response + self.d[output]) @ moved > self.spread[output]:
+            if np.abs(self.c[output] @ response + self.d[output]) @ moved > spread:
                 return step
             response = self.a @ response + self.b
         return len(authority) + 1

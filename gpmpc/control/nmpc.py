@@ -18,7 +18,7 @@ from gpmpc.control.problem import NEGLIGIBLE, Problem, Solver
 from gpmpc.control.protocol import Decision, Limits, Outlook, Readings, Schedules
 from gpmpc.control.readings import merged_inputs, read_values, require_readings
 from gpmpc.control.sqp import SQP
-from gpmpc.dynamics.estimator import Estimator, drift_for_gain
+from gpmpc.dynamics.estimator import Estimator
 from gpmpc.dynamics.model import Model
 from gpmpc.errors import SettingsError, require_count, require_finite, require_known
 
@@ -86,7 +86,8 @@ class NMPC:
         self._solver = SOLVERS[solver](self._problem)
         self._estimator = Estimator(model)
         self._space = self._problem.space
-        self._space["drift"][:] = np.maximum(model.bias_drift, drift_for_gain(bias_gain, model.bias_noise))
+        least_drift = self._problem.linear.drift_for_gain(bias_gain, len(model.bias_drift))
+        self._space["drift"][:] = np.maximum(model.bias_drift, least_drift)
         self.reset()
 
     @property

@@ -96,7 +96,7 @@ class Problem:
         self.input_rows = slice(self.output_rows.stop, self.output_rows.stop + len(inputs))
         self._weigh(objective)
 
-        linear = Linearisation.at_center(model)
+        self.linear = linear = Linearisation.at_center(model)
         reach = np.minimum(np.ptp(self.bounds, axis=1) / 2, np.outer(np.arange(1, horizon), self.rates))
         authority = np.minimum(reach / inputs.spread, 10.0)
         reactions = [linear.reaction_steps(side.output, authority) for side in self.sides]
@@ -115,7 +115,7 @@ class Problem:
 
     def decided_in(self, trajectory: ca.MX) -> ca.MX:
         """The decided values nearest to a trajectory's inputs."""
-        return ca.vec(trajectory[self.input_rows, :])[self.blocking.argmax(axis=0).tolist()]
+        return ca.vec(trajectory[self.input_rows, :])[self.blocking.argmax(axis=0).tolist(), :]
 
     def stages(self, trajectory: ca.MX) -> Stages:
         """The model's step from each state of the trajectory, beginning with the estimate."""
@@ -166,7 +166,7 @@ class Problem:
     def decided_bounds(self) -> tuple[ca.MX, ca.MX]:
         """The least and the greatest of each decided value."""
         owners = (self.blocking.argmax(axis=0) % len(self.model.inputs)).tolist()
-        low, high = (self.model.inputs.scale_columns(self.space.symbol(end))[owners] for end in ("low", "high"))
+        low, high = (self.model.inputs.scale_columns(self.space.symbol(end))[owners, :] for end in ("low", "high"))
         return low, high
 
     def limited_changes(self, decided: ca.MX) -> tuple[ca.MX, Array]:

@@ -9,6 +9,8 @@ from gpmpc.errors import DataError, require_finite, require_known
 
 def require_readings(readings: Readings, names: Sequence[str]) -> None:
     """Refuse readings that lack one of `names`, which is how a misspelt signal shows."""
+    if not hasattr(readings, "keys"):
+        raise DataError(f"The readings are a {type(readings).__name__}. Give them by name, in a dict or a Series.")
     given = list(readings.keys())
     for name in names:
         if name not in given:

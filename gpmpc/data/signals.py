@@ -36,6 +36,8 @@ class Signals:
     def __post_init__(self) -> None:
         object.__setattr__(self, "names", tuple(self.names))
         freeze_arrays(self, "center", "spread", "low", "high")
+        if any(array.shape != (len(self),) for array in (self.center, self.spread, self.low, self.high)):
+            raise ValueError(f"the signals {self.names} need one value each")
 
     @classmethod
     def measure(cls, names: Sequence[str], values: Array) -> "Signals":

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from gpmpc.data.signals import signal_values
-from gpmpc.dynamics.estimator import Estimator
+from gpmpc.dynamics.estimator import Estimator, record_numbers
 from gpmpc.dynamics.propagation import add_step_arrays, reading_moments, step_from
-from gpmpc.errors import SettingsError
+from gpmpc.errors import DataError, SettingsError
 from gpmpc.symbolic import Array, Workspace, dot
 
 if TYPE_CHECKING:
@@ -73,6 +73,8 @@ class Forecaster:
 
 def forecast(model: "Model", past: pd.DataFrame, future: pd.DataFrame) -> Forecast:
     """Filter `past`, then run on without readings."""
+    if record_numbers(model, future).any():
+        raise DataError("The future has a gap in its time index. Give a row for every step.")
     estimator = Estimator(model)
     last_inputs, _ = estimator.replay(past)
     # A row's inputs act on the next row's outputs.

@@ -62,10 +62,6 @@ class LaggedModel(Model):
     def bias_drift(self) -> Array:
         return self.drift
 
-    @property
-    def bias_noise(self) -> Array:
-        return self.process_noise
-
     def initial_state(self, outputs: Array, inputs: Array, disturbances: Array) -> tuple[Array, Array]:
         signals = [signal for signal, _ in self._layout[: self.state_size]]
         read = np.isfinite(outputs)

@@ -55,11 +55,6 @@ class Model(ABC):
     def bias_drift(self) -> Array:
         """The variance of each bias's random walk over one step."""
 
-    @property
-    @abstractmethod
-    def bias_noise(self) -> Array:
-        """The variance of the noise through which each bias is seen."""
-
     @abstractmethod
     def initial_state(self, outputs: Array, inputs: Array, disturbances: Array) -> tuple[Array, Array]:
         """The mean and covariance of x, given one row in internal units. An output may be missing."""

@@ -119,10 +119,6 @@ class PhysicsModel(Model):
     def bias_drift(self) -> Array:
         return np.zeros(len(self.outputs))
 
-    @property
-    def bias_noise(self) -> Array:
-        return self._sensor_noise
-
     def initial_state(self, outputs: Array, inputs: Array, disturbances: Array) -> tuple[Array, Array]:
         # Gauss-Newton from the nominal state, with a prior of one spread.
         read, state = np.isfinite(outputs), np.zeros(self.state_size)

@@ -1,0 +1,189 @@
+import subprocess
+import sys
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from scipy.stats import ttest_rel
+
+import gpmpc
+from gpmpc.cli import main
+from gpmpc.study.statistics import paired_difference, verdicts
+
+EXPERIMENTS = Path(__file__).parents[2] / "experiments"
+TIMINGS = ["step_ms_median", "step_ms_p99"]
+SMALL = """
+plant = "quadruple-tank"
+scenarios = ["nominal", "inflow-step"]
+steps = 30
+seeds = 2
+excitation.rows = 90
+model = { outputs = ["h1", "h3"], inputs = ["v1", "v2"], lags = 1 }
+
+[control]
+objective = [{ track = "h1", target = 14.0 }, { move = "v1" }, { move = "v2" }]
+constraints = [{ signal = "h1", upper = 13.0, risk = 0.05 }]
+bounds = { v1 = [1.0, 5.0] }
+"""
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.sources, self.text = set(), [], ""
+        self.feed(path.read_text(encoding="utf-8"))
+        self.text = " ".join(self.text.split())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.sources += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs `gpmpc` in an empty folder, and returns its exit status and all that it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["gpmpc", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code, "".join(capsys.readouterr())
+
+    return run
+
+
+def test_flotation_study_ties_with_the_pi_at_its_risk(command):
+    assert command("run", "flotation", "--out", "out", "--seeds", 2)[0] == 0
+    metrics = pd.read_csv("out/metrics.csv")
+    assert list(metrics) == [
+        *["controller", "scenario", "seed", "cost", "violation_rate", "true_violation_rate", "failed_steps"],
+        *["input_travel", *TIMINGS, "recovery"],
+    ]
+    means = metrics.groupby("controller", sort=False).mean(numeric_only=True)
+    assert list(means.index) == ["fixed-air", "grade-pi", "gp-nmpc", "oracle"]
+    fixed, pi, ours, oracle = means["recovery"]
+    assert ours - fixed >= 0.9 * (oracle - fixed)
+    assert ours == pytest.approx(pi, abs=0.2)
+    assert 0.04 <= means.at["gp-nmpc", "violation_rate"] <= 0.055
+    assert metrics["failed_steps"].sum() == 0
+    page = Page(Path("out/report.html"))
+    assert "The plant is simulated" in page.text
+    assert len(page.sources) == 7
+    assert all(source.startswith("data:image/png") for source in page.sources)
+
+
+def test_spawned_processes_give_the_serial_results_in_the_studys_order(tmp_path):
+    (tmp_path / "study.toml").write_text(SMALL)
+    study = gpmpc.read_study(tmp_path / "study.toml")
+    serial, spawned = (gpmpc.run_study(study, jobs=jobs).metrics.drop(columns=TIMINGS) for jobs in (1, 2))
+    pd.testing.assert_frame_equal(serial, spawned, check_exact=True)
+    assert serial["scenario"].tolist() == ["nominal"] * 4 + ["inflow-step"] * 4
+
+
+def test_second_run_keeps_the_first_ones_results(command):
+    Path("study.toml").write_text(SMALL, encoding="utf-8-sig", newline="\r\n")
+    command("run", "study.toml", "--jobs", 1)
+    first = Path("results/metrics.csv").read_text()
+    assert "earlier" in command("run", "study.toml", "--jobs", 1, "--seeds", 1)[1]
+    assert Path("results/earlier/1/metrics.csv").read_text() == first
+    assert len(pd.read_csv("results/metrics.csv")) == 4
+    assert gpmpc.load("results/model.gpmpc").outputs.names == ("h1", "h3")
+
+
+def test_init_writes_a_study_that_runs_and_odd_names_stay_text(command, tank):
+    names = {"h1": "<script>x</script>", "v1": '$\\bad{ "50% open" $', "v2": "Pump °C", "h3": "_h3"}
+    log = gpmpc.excite(tank, rows=160)[list(names)].rename(columns=names)
+    Path("logs").mkdir()
+    log.to_csv("logs/tank.csv")
+    roles = ["--output", names["h1"], "--disturbance", names["h3"]]
+    assert command("init", "logs/tank.csv", "--out", "studies/tank.toml", *roles)[0] == 0
+    study = Path("studies/tank.toml")
+    study.write_text(study.read_text("utf-8").replace("controllers.fixed", 'controllers."=1+1"'), "utf-8")
+    assert command("run", study, "--jobs", 1, "--seeds", 2)[0] == 0
+    page = Page(Path("results/report.html"))
+    assert "The plant in this study is a model" in page.text
+    assert "<script>x</script>" in page.text
+    assert "script" not in page.tags
+    assert pd.read_csv("results/metrics.csv")["controller"].unique().tolist() == ["'=1+1", "gp-nmpc"]
+
+    edited = study.read_bytes()
+    assert command("init", "logs/tank.csv", "--out", study) == (
+        1,
+        f"Error: {study} exists already. Choose another name with --out.\n",
+    )
+    assert study.read_bytes() == edited
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("steps =", "stepps =", "Unknown key 'stepps'. Did you mean 'steps'?"),
+        ("risk = 0.05", "risk = 5", "control.constraints[1]: The risk for 'h1' is 5.0"),
+        ("[1.0, 5.0]", "[5.0, 1.0]", "bounds of 'v1' are crossed"),
+        ('"h1", "h3"', '"h1", "h33"', "Unknown signal 'h33'. Did you mean 'h3'?"),
+        ('track = "h1"', 'track = "H1"', "Did you mean 'h1'?"),
+        (", target = 14.0", "", "control.objective[1]: A track term needs a target"),
+        ("rows = 90", "rows = 9", "Too few rows"),
+        ('"nominal"', '"normal"', "Did you mean 'nominal'?"),
+        ("quadruple-tank", "quadruple_tank", "Did you mean 'quadruple-tank'?"),
+        ("14.0", "14,0", "not valid TOML"),
+        ("seeds = 2", 'seeds = "many"', "seeds: Input should be a valid integer"),
+        ("seeds = 2", 'verdict.metric = "costs"', "Did you mean 'cost'?"),
+        ("seeds = 2", 'controllers.mine = { kind = "pid" }', "controllers.mine"),
+        ("seeds = 2", 'log.path = "log.csv"', "not both"),
+    ],
+)
+def test_mistake_in_a_study_is_named_and_overwrites_nothing(command, old, new, message):
+    Path("study.toml").write_text(SMALL.replace(old, new))
+    Path("results").mkdir()
+    Path("results/metrics.csv").write_text("earlier")
+    status, printed = command("run", "study.toml")
+    assert status == 1
+    assert message in printed
+    assert [file.read_text() for file in Path("results").iterdir()] == ["earlier"]
+
+
+def test_unset_variable_and_unusable_folder_are_named(command, monkeypatch):
+    monkeypatch.delenv("GPMPC_DATA", raising=False)
+    assert "${GPMPC_DATA}" in command("run", EXPERIMENTS / "iron_ore.toml")[1]
+    Path("taken").touch()
+    assert "not a writable folder" in command("run", "flotation", "--out", "taken/out")[1]
+
+
+def test_installed_command_prints_no_traceback(tmp_path):
+    done = subprocess.run(
+        [sys.executable, "-m", "gpmpc", "run", "floatation"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 1
+    assert done.stderr.startswith("Error: There is no study file floatation.")
+    assert "Did you mean 'flotation'?" in done.stderr
+
+
+@pytest.mark.parametrize(("study", "rows"), [("iron_ore.toml", 2400), ("two_heaters.toml", 151)])
+def test_public_logs_run_from_file_to_report(command, public_data, study, rows):
+    assert command("run", EXPERIMENTS / study, "--jobs", 1, "--seeds", 1)[0] == 0
+    assert f"first {rows} rows" in Page(Path("results/report.html")).text
+    assert pd.read_csv("results/metrics.csv")["failed_steps"].sum() == 0
+
+
+def test_paired_interval_is_students():
+    first, second = pd.Series([1.0, 2.5, 2.0, 4.0]), pd.Series([0.5, 2.6, 1.0, 3.1])
+    assert paired_difference(first, second)[1:] == pytest.approx(ttest_rel(first, second).confidence_interval())
+
+
+def test_verdicts_tell_wins_losses_ties_and_doubt():
+    gaps = {"gp-nmpc": [0, 0, 0], "fixed-air": [-5, -6, -5], "grade-pi": [0.05, 0.06, 0.05], "oracle": [3, -2, 1]}
+    metrics = (
+        pd.DataFrame(gaps).rename_axis("seed").melt(var_name="controller", value_name="recovery", ignore_index=False)
+    )
+    sentences = verdicts(gpmpc.read_study("flotation"), metrics.reset_index())
+    assert [sentence.partition(":")[0] for sentence in sentences] == [
+        "gp-nmpc beats fixed-air",
+        "gp-nmpc ties with grade-pi",
+        "gp-nmpc cannot be told apart from oracle",
+    ]
