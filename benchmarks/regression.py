@@ -54,7 +54,10 @@ def fit_gpytorch(log):
     center, spread = log["y"].mean(), log["y"].std()
     x, y = torch.tensor(log[INPUTS].to_numpy()), torch.tensor((log["y"].to_numpy() - center) / spread)
     gp = ExactGP(x, y).double()
-    optimiser, likelihood = torch.optim.Adam(gp.parameters(), 0.1), gpytorch.ExactMarginalLogLikelihood(gp.likelihood, gp)
+    optimiser, likelihood = (
+        torch.optim.Adam(gp.parameters(), 0.1),
+        gpytorch.ExactMarginalLogLikelihood(gp.likelihood, gp),
+    )
     for _ in range(100):
         optimiser.zero_grad()
         (-likelihood(gp(x), y)).backward()

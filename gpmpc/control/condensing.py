@@ -1,11 +1,30 @@
 """The quadratic programme of one SQP iteration, with the states eliminated."""
 
+import math
+from typing import NamedTuple
+
 import casadi as ca
 import numpy as np
 
 from gpmpc.control.problem import PENALTY, Problem
 from gpmpc.dynamics.model import Stages
 from gpmpc.symbolic import dot, slope
+
+
+class Verdict(NamedTuple):
+    """What a solver needs to know of a QP's solution."""
+
+    optimality_error: float
+    largest_multiplier: float
+    size: float
+    squared_length: float
+    merit: float
+    predicted_merit: float
+
+    @property
+    def solved(self) -> bool:
+        """Whether the step can be trusted."""
+        return self.optimality_error < 1e-4 and math.isfinite(self.predicted_merit)
 
 
 def linearise(problem: Problem) -> dict[str, ca.MX]:
@@ -56,11 +75,7 @@ def _responses(problem: Problem, stages: Stages, gaps: ca.MX) -> ca.MX:
 
 
 def solve_step(problem: Problem, *, soft: bool) -> dict[str, ca.MX]:
-    """Solve the QP in the workspace with DAQP, with hard limits or with a slack for each limit and step.
-
-    `verdict` holds: the error in the optimality conditions, the largest multiplier of a limit, the largest
-    change of an input, its squared length, and the merit before the step and as predicted after it.
-    """
+    """Solve the QP in the workspace with DAQP, with hard limits or with a slack for each limit and step."""
     symbol = problem.space.symbol
     closed, gradient, slopes = symbol("closed"), symbol("gradient"), symbol("limit_slopes")
     beyond = ca.vec(symbol("beyond") + symbol("held_back_offs"))
@@ -87,16 +102,16 @@ def solve_step(problem: Problem, *, soft: bool) -> dict[str, ca.MX]:
     excess = ca.fmax(beyond + dot(slopes, step), 0)
     cost = symbol("cost")
     predicted_cost = cost + ca.dot(gradient + dot(symbol("hessian"), step) / 2, step)
-    verdict = [
-        _optimality_error(qp, solution) + ca.logic_not(ca.norm_1(beyond) < np.inf),
-        ca.norm_inf(ca.vertcat(0, multipliers)),
-        ca.norm_inf(step),
-        ca.bilin(steps_held, step),
-        merit(cost, beyond, multipliers),
-        merit(predicted_cost, excess, multipliers),
-    ]
+    verdict = Verdict(
+        optimality_error=_optimality_error(qp, solution) + ca.logic_not(ca.norm_1(beyond) < np.inf),
+        largest_multiplier=ca.norm_inf(ca.vertcat(0, multipliers)),
+        size=ca.norm_inf(step),
+        squared_length=ca.bilin(steps_held, step),
+        merit=merit(cost, beyond, multipliers),
+        predicted_merit=merit(predicted_cost, excess, multipliers),
+    )
     return {
-        "verdict": ca.vcat(verdict),
+        "verdict": ca.vertcat(*verdict),
         "start": closed,
         "direction": dot(ca.vertcat(step, 0).T, symbol("responses")),
         "multipliers": multipliers,

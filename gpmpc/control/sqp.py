@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from gpmpc.control.condensing import linearise, merit, solve_step
+from gpmpc.control.condensing import Verdict, linearise, merit, solve_step
 from gpmpc.control.problem import PENALTY, Outcome, Problem
 
 TOLERANCE = 1e-3
 """A step shorter than this, in spreads of the inputs, ends the iteration."""
 
-QP_TOLERANCE = 1e-4
 LEAST_DAMPING = 1e-8
+ATTEMPTS = 4
 BACKTRACKS = 6
 
 REFRESHES = 5
@@ -51,34 +51,44 @@ class SQP:
         for iteration in range(1, self._max_iterations + 1):
             if iteration <= REFRESHES:
                 self._held_back_offs[:] = space["back_offs"]
-            self._hard.run()
-            error, multiplier, size, squared_length, before, predicted = space["verdict"].tolist()
-            # Slacks are dear, so they are used only once a limit proves too costly or impossible to keep.
-            if not (error < QP_TOLERANCE and multiplier <= PENALTY):
-                self._soft.run()
-                error, multiplier, size, squared_length, before, predicted = space["verdict"].tolist()
-            if not (error < QP_TOLERANCE and math.isfinite(predicted)):
-                cause = "the QP was not solved" if math.isfinite(before) else "the model's prediction is not finite"
-                return Outcome(False, cause, iteration)
+            verdict = self._solve_qp()
+            if not verdict.solved:
+                finite = math.isfinite(verdict.merit)
+                return Outcome(False, "the QP was not solved" if finite else "the prediction is not finite", iteration)
 
             gap = space["gap"][0]
             np.add(space["start"], space["direction"], out=space["trajectory"])
-            if max(size, gap) < TOLERANCE:
+            if max(verdict.size, gap) < TOLERANCE:
                 return Outcome(True, "converged", iteration)
             if iteration == self._max_iterations and not self._economic:
+                self.reset()
                 break
             self._linearise.run()
             # While the gaps outweigh the step, the merit at its start is too rough to judge it by.
-            if size > gap or not math.isfinite(space["cost"][0]):
-                self._search_line(before, predicted, squared_length)
+            if verdict.size > gap or not math.isfinite(space["cost"][0]):
+                self._search_line(verdict)
         status = "one iteration" if self._max_iterations == 1 else "iteration limit reached"
         return Outcome(True, status, self._max_iterations)
 
-    def _search_line(self, before: float, predicted: float, squared_length: float) -> None:
+    def _solve_qp(self) -> Verdict:
+        for _ in range(ATTEMPTS):
+            self._hard.run()
+            verdict = Verdict(*self._space["verdict"].tolist())
+            # Slacks are dear, so they are used only once a limit proves too costly or impossible to keep.
+            if not (verdict.solved and verdict.largest_multiplier <= PENALTY):
+                self._soft.run()
+                verdict = Verdict(*self._space["verdict"].tolist())
+            if verdict.solved:
+                break
+            # With slacks a QP always has a solution, so DAQP lost it to rounding, which damping cures.
+            self._damping *= 100
+        return verdict
+
+    def _search_line(self, verdict: Verdict) -> None:
         """Shorten the step just taken until the merit falls, and adjust the damping."""
-        space, length = self._space, 1.0
+        space, length, before, predicted = self._space, 1.0, verdict.merit, verdict.predicted_merit
         after = self._evaluate_merit()
-        missed_curvature = 2 * (after - predicted) / max(squared_length, 1e-300)
+        missed_curvature = 2 * (after - predicted) / max(verdict.squared_length, 1e-300)
         if not after - before <= 0.25 * (predicted - before):
             self._damping[0] = max(2 * self._damping[0], missed_curvature if math.isfinite(after) else 1.0)
         else:

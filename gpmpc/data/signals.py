@@ -105,7 +105,9 @@ def _numeric_column(frame: pd.DataFrame, name: str) -> Array:
     column = frame[name]
     if isinstance(column, pd.DataFrame):
         raise DataError(f"The table has {column.shape[1]} columns named {name!r}. Rename all but one.")
+    if column.dtype.kind in "mM":
+        raise DataError(f"Column {name!r} holds times, not a signal. Make it the index, or leave it out.")
     try:
-        return column.to_numpy(dtype=float, na_value=np.nan)
+        return column.to_numpy(dtype=float)
     except (TypeError, ValueError) as error:
         raise DataError(f"Column {name!r} is not numeric ({error}). Correct or remove those cells.") from None

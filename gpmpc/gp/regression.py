@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 import casadi as ca
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from gpmpc.data.archive import Tree, write_archive
 from gpmpc.data.files import PathLike
@@ -111,7 +112,9 @@ def fit_arrays(
     from gpmpc.gp.training import train
 
     points, targets = inputs.scale(points), target.scale(values)[:, 0]
-    trained, noise = train(start, points, targets)
-    if max_basis is None:
-        return GP(inputs, target, condition_exactly(trained, noise, points, targets))
-    return GP(inputs, target, condition_compressed(trained, noise, points, targets, max_basis))
+    # NumPy, SciPy and torch each have their own threads, which spin against each other while idle.
+    with threadpool_limits({"libscipy_openblas": 1}):
+        trained, noise = train(start, points, targets)
+        if max_basis is None:
+            return GP(inputs, target, condition_exactly(trained, noise, points, targets))
+        return GP(inputs, target, condition_compressed(trained, noise, points, targets, max_basis))

@@ -9,7 +9,6 @@ import torch
 from gpytorch import kernels
 from gpytorch.constraints import Positive
 from scipy.optimize import minimize
-from threadpoolctl import threadpool_limits
 
 from gpmpc.gp.conditioning import spread_rows
 from gpmpc.gp.kernels import Combination, Kernel, Linear, Stationary
@@ -55,8 +54,7 @@ def train(kernel: Kernel, points: Array, targets: Array) -> tuple[Kernel, float]
         return (misfit + surprise @ surprise / 2) / len(y), (slopes + surprise / log_std) / len(y)
 
     best = start
-    # SciPy's idle BLAS threads would spin against torch's.
-    with torch.enable_grad(), threadpool_limits({"libscipy_openblas": 1}):
+    with torch.enable_grad():
         for most, iterations in STAGES:
             rows = spread_rows(len(points), most)
             sample = torch.tensor(points[rows]), torch.tensor(targets[rows])

@@ -37,7 +37,8 @@ def test_spread_is_the_analytic_one_over_the_feedback_delay(delay):
     model = exact_model(scalar_plant(lambda y, u: 0.8 * y + u, noise=0.0), process_noise=0.1)
     mpc = gpmpc.NMPC(model, horizon=10, objective=[Track("y", 1.0)], feedback_delay=delay)
     steps = np.minimum(np.arange(11), delay)
-    expected = 0.1 * np.sqrt((1 - 0.64**steps) / (1 - 0.64))
+    drift = (0.1 / (1.1 - 0.8)) ** 2 * 0.1**2 / 0.9
+    expected = np.sqrt(0.1**2 * (1 - 0.64**steps) / (1 - 0.64) + drift * np.maximum(steps - 1, 0))
     assert_allclose(mpc.step({"y": 0.0}).plan["y_std"], expected, atol=1e-5)
 
 

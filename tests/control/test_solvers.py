@@ -162,3 +162,11 @@ model = gpmpc.fit_dynamics(log, outputs=["h3"], inputs=["v2"], lags=1)
 print(gpmpc.NMPC(model, objective=[gpmpc.Track("h3", 2.0)], solver="ipopt").step({{"h3": 1.6}}).status)
 """)
     assert printed == "converged\n"
+
+
+@pytest.mark.parametrize("solver", ["sqp", "rti"])
+def test_weights_nine_orders_apart_and_a_distant_target_still_solve(tank, tank_model, solver):
+    objective = [Track("h1", 100.0, 1e6), Move("v1", 1e-3), Move("v2", 1e-3)]
+    run = gpmpc.simulate(tank, tank_controller(tank_model, objective=objective, solver=solver), steps=40)
+    assert run.metrics["failed_steps"] == 0
+    assert run.frame["true_h1"].iloc[-10:].mean() == pytest.approx(13.45, abs=0.05)
