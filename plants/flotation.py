@@ -5,6 +5,7 @@ Its states are in SI units. Its signals are in the units that operators use.
 """
 
 import math
+from functools import partial
 
 import casadi as ca
 import pandas as pd
@@ -121,9 +122,9 @@ class Cell:
         }
 
 
-def update(values: Named) -> Named:
-    """One step: the level loop moves the tailings every 5 s, and the cell is integrated at 1 s in between."""
-    integrate = runge_kutta(lambda now: Cell(now).rates(), LEVEL_LOOP_STEP, substeps=5)
+def update(values: Named, substeps: int) -> Named:
+    """One step: the level loop moves the tailings every 5 s, and the cell is integrated in between."""
+    integrate = runge_kutta(lambda now: Cell(now).rates(), LEVEL_LOOP_STEP, substeps)
     values = {**values, "floated": ca.SX(0)}
     for _ in range(round(STEP / LEVEL_LOOP_STEP)):
         error, integral = (values["pulp_height"] - (LIP_HEIGHT - values["depth"] / 100), values["level_integral"])
@@ -143,16 +144,20 @@ def recovery_by_mass(frame: pd.DataFrame) -> float:
     return 100 * frame["true_recovered"].iloc[1:].sum() / fed.iloc[:-1].sum() if len(frame) > 1 else math.nan
 
 
-def plant() -> Plant:
-    """The cell, with air rate `jg` and the froth-depth set point `depth` as its inputs."""
-    physics = Physics.from_equations(
-        update,
+def physics(substeps: int) -> Physics:
+    """The cell's equations, with this many Runge-Kutta steps between two moves of the level loop."""
+    return Physics.from_equations(
+        partial(update, substeps=substeps),
         lambda values: Cell(values).outputs(),
         states=STEADY_STATE,
         inputs={"jg": 0.8, "depth": 10.0},
         disturbances={"feed": 10.0, "feed_grade": 2.0, "frother": 1.0},
         dt=STEP,
     )
+
+
+def plant() -> Plant:
+    """The cell, with air rate `jg` and the froth-depth set point `depth` as its inputs."""
     drifting_feed = {
         "feed": Drift(10.5, 1.0, time_constant=15 * 60),
         "feed_grade": Drift(2.0, 0.3, time_constant=30 * 60),
@@ -161,7 +166,8 @@ def plant() -> Plant:
     feed_steps = {"feed": Steps(10.0, {7200: 12.0, 21600: 9.0}), "feed_grade": Steps(2.0, {14400: 1.6})}
     return Plant(
         name="flotation cell",
-        physics=physics,
+        physics=physics(substeps=5),
+        planning_physics=physics(substeps=2),
         noise={
             "grade": 0.2,
             "recovery": 1.0,

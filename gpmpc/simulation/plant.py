@@ -22,6 +22,7 @@ class Plant:
         scenarios: By name. The first is the default.
         units: Labels for figures, by signal or score.
         scores: The plant's own metrics, each a function of a run's frame.
+        planning_physics: The same equations with a cheaper integration, for the oracle to plan with.
     """
 
     name: str
@@ -32,6 +33,7 @@ class Plant:
     scenarios: Mapping[str, Scenario] = field(default_factory=lambda: {"nominal": Scenario()})
     units: Mapping[str, str] = field(default_factory=dict)
     scores: Mapping[str, Callable[[pd.DataFrame], float]] = field(default_factory=dict)
+    planning_physics: Physics | None = None
 
     def __post_init__(self) -> None:
         require_known(self.noise, self.physics.outputs, "output")
@@ -51,7 +53,8 @@ class Plant:
         """The true equations with perfect sensors on all states: the best that any model could be."""
         require_known(outputs, self.noise, "output")
         noise = {name: self.noise[name] for name in outputs} | dict.fromkeys(self.state_readings, 0.0)
-        return PhysicsModel(self.physics.with_outputs_for_states(self.state_readings), noise)
+        physics = self.planning_physics or self.physics
+        return PhysicsModel(physics.with_outputs_for_states(self.state_readings), noise)
 
     def scenario(self, choice: str | Scenario | None) -> Scenario:
         """The scenario of this name, the one given, or the default."""

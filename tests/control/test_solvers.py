@@ -118,7 +118,8 @@ def test_model_with_nan_derivatives_gives_a_failed_step_and_not_a_hang(solver, p
     printed = python(f"""
 import casadi, gpmpc
 physics = gpmpc.Physics.from_equations(
-    lambda v: {{"y": casadi.sqrt(v["y"]) + v["u"]}}, lambda v: {{"y": v["y"]}}, states={{"y": 1.0}}, inputs={{"u": 0.0}}, dt=1.0
+    lambda v: {{"y": casadi.sqrt(v["y"]) + v["u"]}}, lambda v: {{"y": v["y"]}},
+    states={{"y": 1.0}}, inputs={{"u": 0.0}}, dt=1.0
 )
 mpc = gpmpc.NMPC(gpmpc.PhysicsModel(physics, {{"y": 0.01}}), objective=[gpmpc.Track("y", 2.0)], solver="{solver}")
 decision = mpc.step({{"y": -1.0}})

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -71,3 +73,11 @@ def test_cell_stays_finite_through_jumps_between_corners(cell):
     log = gpmpc.excite(cell, rows=1000, signal="binary", hold=(4, 20), scenario=Scenario(jumps, noise_scale=0.0))
     assert log["level"].between(30, 46).all()
     assert log["air_recovery"].between(1.9, 54).all()
+
+
+def test_oracle_plans_with_the_plants_own_response(cell):
+    exact, planning = (
+        gpmpc.excite(plant, rows=300)[["grade", "recovery"]]
+        for plant in (cell, replace(cell, physics=cell.planning_physics))
+    )
+    assert_allclose(planning, exact, rtol=1e-3)
