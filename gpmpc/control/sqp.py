@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from gpmpc.control.condensing import Verdict, linearise, merit, solve_step
+from gpmpc.control.forms import choose_form
 from gpmpc.control.problem import PENALTY, Outcome, Problem
+from gpmpc.control.qp import Verdict, linearise, merit, solve_step
 
 TOLERANCE = 1e-3
 """A step shorter than this, in spreads of the inputs, ends the iteration."""
@@ -31,16 +32,16 @@ class SQP:
         self._economic = bool(problem.prices.any())
         self._damping = space.add("damping", LEAST_DAMPING)
         self._held_back_offs = space.add("held_back_offs", space["excess"])
-        for name in ("closed", "start", "direction"):
+        for name in ("base", "start", "direction"):
             space.add(name, space["trajectory"])
         for name in ("beyond", "back_offs"):
             space.add(name, space["excess"])
-        self._linearise = space.routine(**linearise(problem))
-        self._hard = space.routine(**solve_step(problem, soft=False))
-        self._soft = space.routine(**solve_step(problem, soft=True))
-        symbol = space.symbol
-        beyond = symbol("beyond") + symbol("held_back_offs")
-        self._merit = space.routine(merit=merit(symbol("cost"), beyond, symbol("multipliers")))
+        form = choose_form(problem)
+        self._linearise = space.routine(**linearise(problem, form))
+        # Where slacks are dear, they are used only once a limit proves too costly or impossible to keep.
+        softness = (False, True) if form.slacks_are_dear and problem.sides else (True,)
+        self._qps = [space.routine(**solve_step(problem, form, soft=soft)) for soft in softness]
+        self._merit = space.routine(merit=merit(problem))
 
     def reset(self) -> None:
         self._damping[0] = LEAST_DAMPING
@@ -56,7 +57,7 @@ class SQP:
                 finite = math.isfinite(verdict.merit)
                 return Outcome(False, "the QP was not solved" if finite else "the prediction is not finite", iteration)
 
-            gap = space["gap"][0]
+            gap = space["largest_gap"][0]
             np.add(space["start"], space["direction"], out=space["trajectory"])
             if max(verdict.size, gap) < TOLERANCE:
                 return Outcome(True, "converged", iteration)
@@ -72,15 +73,14 @@ class SQP:
 
     def _solve_qp(self) -> Verdict:
         for _ in range(ATTEMPTS):
-            self._hard.run()
-            verdict = Verdict(*self._space["verdict"].tolist())
-            # Slacks are dear, so they are used only once a limit proves too costly or impossible to keep.
-            if not (verdict.solved and verdict.largest_multiplier <= PENALTY):
-                self._soft.run()
+            for qp in self._qps:
+                qp.run()
                 verdict = Verdict(*self._space["verdict"].tolist())
+                if verdict.solved and verdict.largest_multiplier <= PENALTY:
+                    break
             if verdict.solved:
                 break
-            # With slacks a QP always has a solution, so DAQP lost it to rounding, which damping cures.
+            # With slacks a QP always has a solution, so it was lost to rounding, which damping cures.
             self._damping *= 100
         return verdict
 

@@ -37,7 +37,7 @@ def test_spread_is_the_analytic_one_over_the_feedback_delay(delay):
     model = exact_model(scalar_plant(lambda y, u: 0.8 * y + u, noise=0.0), process_noise=0.1)
     mpc = gpmpc.NMPC(model, horizon=10, objective=[Track("y", 1.0)], feedback_delay=delay)
     steps = np.minimum(np.arange(11), delay)
-    drift = (0.1 / (1.1 - 0.8)) ** 2 * 0.1**2 / 0.9
+    drift = (0.1 * 1.1 / (1.1 - 0.8)) ** 2 * 0.1**2 / 0.9
     expected = np.sqrt(0.1**2 * (1 - 0.64**steps) / (1 - 0.64) + drift * np.maximum(steps - 1, 0))
     assert_allclose(mpc.step({"y": 0.0}).plan["y_std"], expected, atol=1e-5)
 
@@ -91,9 +91,9 @@ def test_back_off_does_not_wind_up(limit):
     assert run.metrics["failed_steps"] == 0
 
 
-@pytest.mark.parametrize("solver", ["sqp", "rti", "ipopt"])
-def test_bounds_and_rates_hold_without_tolerance_whatever_is_read(tank_model, solver):
-    mpc = tank_controller(tank_model, horizon=6, solver=solver, rate_limits={"v1": 0.1, "v2": 0.7})
+@pytest.mark.parametrize(("solver", "horizon"), [("sqp", 6), ("rti", 6), ("rti", 60), ("ipopt", 6)])
+def test_bounds_and_rates_hold_without_tolerance_whatever_is_read(tank_model, solver, horizon):
+    mpc = tank_controller(tank_model, horizon=horizon, solver=solver, rate_limits={"v1": 0.1, "v2": 0.7})
     mpc.reset({"v1": 3.0, "v2": 3.0})
     rng, last = np.random.default_rng(0), np.array([3.0, 3.0])
     for step in range(150):

@@ -23,7 +23,7 @@ def to_zero(prefix, weights):
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
-@pytest.mark.parametrize("horizon", [1, 3, 20])
+@pytest.mark.parametrize("horizon", [1, 3, 20, 150])
 @pytest.mark.parametrize("a", [A, 1.25 * A, np.triu(np.ones((3, 3)))], ids=["stable", "unstable", "integrators"])
 def test_nmpc_without_active_limits_is_lqr(solver, horizon, a):
     plant = linear_plant(a, start=START)
@@ -62,8 +62,9 @@ def test_nmpc_on_a_learned_linear_plant_is_lqr():
         {"rate_limits": {"v1": 0.3, "v2": 0.5}},
         {"blocks": {"v1": [1, 3, 6]}, "rate_limits": {"v2": 0.2}},
         {"feedback_delay": 20, "terminal_cost": False},
+        {"horizon": 60, "rate_limits": {"v1": 0.3}},
     ],
-    ids=["plain", "rates", "blocks", "open-loop"],
+    ids=["plain", "rates", "blocks", "open-loop", "long"],
 )
 @pytest.mark.parametrize("levels", [[12.3, 12.8, 1.6, 1.4], [13.4, 13.5, 2.2, 1.5], [14.5, 12.0, 2.0, 1.9]])
 def test_sqp_and_ipopt_agree_on_the_first_move_with_limits_active(tank_model, options, levels):
@@ -95,10 +96,11 @@ def test_sqp_and_ipopt_agree_on_an_economic_move(cell_model):
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("horizon", [10, 120])
 @pytest.mark.parametrize(("term", "sign"), [(Maximize, 1), (Minimize, -1)])
-def test_economic_term_alone_settles_on_the_peak_without_chatter(solver, term, sign):
+def test_economic_term_alone_settles_on_the_peak_without_chatter(solver, horizon, term, sign):
     plant = scalar_plant(lambda y, u: 0.7 * y + sign * 0.3 * (1 - (u - 0.6) ** 2))
-    mpc = gpmpc.NMPC(exact_model(plant), horizon=10, objective=[term("y")], bounds=plant.bounds, solver=solver)
+    mpc = gpmpc.NMPC(exact_model(plant), horizon=horizon, objective=[term("y")], bounds=plant.bounds, solver=solver)
     assert_allclose(gpmpc.simulate(plant, mpc, steps=40).frame["u"].iloc[15:], 0.6, atol=0.01)
 
 
