@@ -20,6 +20,7 @@ check: $(VENV)/.installed
 bench: $(VENV)/.installed
 	$(INSTALL) --editable ".[bench]"
 	$(BIN)/python benchmarks/control_step.py
+	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/regression.py
 
 $(VENV)/.installed: pyproject.toml constraints.txt

@@ -44,7 +44,7 @@ def require_finite(value: object, what: str) -> None:
         raise SettingsError(f"{what} must be a finite number, but is {value!r}.")
 
 
-def require_count(value: object, what: str) -> None:
-    """Refuse anything but a whole number of at least one."""
-    if not isinstance(value, Integral) or int(value) < 1:
-        raise SettingsError(f"{what} must be a whole number of at least 1, but is {value!r}.")
+def require_count(value: object, what: str, least: int = 1) -> None:
+    """Refuse anything but a whole number of at least `least`."""
+    if not isinstance(value, Integral) or int(value) < least:
+        raise SettingsError(f"{what} must be a whole number of at least {least}, but is {value!r}.")

@@ -1,9 +1,11 @@
 """Hard limits on the inputs and on how fast they move."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Real
+from typing import Any
 
+from gpmpc.control.protocol import Limits
 from gpmpc.errors import SettingsError
 
 Bounds = Mapping[str, tuple[float, float]]
@@ -11,12 +13,24 @@ Bounds = Mapping[str, tuple[float, float]]
 
 def checked_bounds(name: str, bounds: object) -> tuple[float, float]:
     """`bounds` as an ordered pair of numbers. Equal ends pin the input, and an infinite one frees that side."""
-    match bounds:
+    match _pair(bounds):
         case (Real() as low, Real() as high) if not (math.isnan(low) or math.isnan(high)):
             if float(low) > float(high) or math.inf in (low, -high):
                 raise SettingsError(f"The bounds of {name!r} are crossed: {low} is not below {high}. Swap them.")
             return float(low), float(high)
     raise SettingsError(f"The bounds of {name!r} must be two numbers, (lower, upper), but are {bounds!r}.")
+
+
+def overridden(name: str, limits: Limits, own: Sequence[float]) -> list[float]:
+    """`own` (lower, upper), with whichever of them a step's `limits` give for this signal in their place."""
+    given = _pair(limits.get(name, (None, None)))
+    if given is None:
+        raise SettingsError(f"The limits of {name!r} must be (lower, upper), but are {limits[name]!r}.")
+    return [kept if value is None else value for value, kept in zip(given, own, strict=True)]
+
+
+def _pair(ends: Any) -> tuple[Any, ...] | None:
+    return tuple(ends) if isinstance(ends, Collection) and len(ends) == 2 else None
 
 
 def checked_rate(name: str, rate: object) -> float:

@@ -18,9 +18,10 @@ class BackOff:
     """How many standard deviations one constraint keeps from its limits."""
 
     def __init__(self, chance: Chance, problem: Problem, rows: Sequence[int]) -> None:
-        self._chance, self._space, self._rows = chance, problem.space, rows
+        self._chance, self._space, self._deep = chance, problem.space, False
         self._output = problem.sides[rows[0]].output
-        self._signs = [problem.sides[row].sign for row in rows]
+        self._spread = float(problem.model.outputs.spread[self._output])
+        self._sides = [(row, problem.sides[row].sign) for row in rows]
         self._gaussian = -NormalDist().inv_cdf(chance.risk)
         self._set(self._gaussian)
 
@@ -29,20 +30,20 @@ class BackOff:
         reading, risk = outputs[self._output], self._chance.risk
         if not (self._chance.adapt and math.isfinite(reading)):
             return
-        crossed = [row for row, sign in zip(self._rows, self._signs, strict=True) if sign * (reading - limits[row]) > 0]
-        # Crossing a limit that no step of the plan could meet, or respecting one that was slack, says nothing
-        # about the back-off. Counting those would wind it up.
-        if crossed:
-            telling = min(self._space["excess"][crossed[0]].tolist()) <= NEGLIGIBLE
-        else:
-            telling = any(max(self._space["multipliers"][row].tolist()) > NEGLIGIBLE for row in self._rows)
-        if telling:
-            moved = self.quantile + ADAPTATION * (bool(crossed) - risk) / math.sqrt(risk)
+        beyond, row = max((sign * (reading - limits[row]), row) for row, sign in self._sides)
+        space, crossed = self._space, beyond > 0
+        # Three things say nothing about the back-off, and would wind it up or down: a limit that not even
+        # the plan's mean could reach, an upset too deep for any back-off, and a limit that was slack.
+        unreachable = space["excess"][row, -1] > max(space["back_offs"][row, -1], NEGLIGIBLE)
+        was_deep, self._deep = self._deep, beyond > REACH * self._spread * space["stds"][self._output, -1]
+        slack = not crossed and max(max(space["multipliers"][row].tolist()) for row, _ in self._sides) < NEGLIGIBLE
+        if not (unreachable or (was_deep and self._deep) or slack):
+            moved = self.quantile + ADAPTATION * (crossed - risk) / math.sqrt(risk)
             self._set(min(max(moved, self._gaussian - REACH), self._gaussian + REACH))
 
     def _set(self, quantile: float) -> None:
         self.quantile = quantile
-        for row in self._rows:
+        for row, _ in self._sides:
             self._space["quantiles"][row] = quantile
 
 

@@ -5,9 +5,9 @@ import math
 import numpy as np
 import pandas as pd
 
-from gpmpc.control.actuators import checked_bounds, checked_rate, within_limits
+from gpmpc.control.actuators import checked_bounds, checked_rate, overridden, within_limits
 from gpmpc.control.protocol import Decision, Limits, Readings, Schedules
-from gpmpc.control.readings import read_values, require_readings
+from gpmpc.control.readings import by_name, read_values, require_readings
 from gpmpc.errors import require_finite
 
 
@@ -51,7 +51,7 @@ class PI:
         self.output, self.input, self.target = output, input, target
         self.proportional, self.integral = proportional, integral
         self.bounds, self.rate_limit = checked_bounds(input, bounds), checked_rate(input, rate_limit)
-        self.hold = Fixed(hold or {}).inputs
+        self.hold = Fixed(by_name(hold)).inputs
         self.reset()
 
     def reset(self, inputs: Readings | None = None, history: pd.DataFrame | None = None) -> None:
@@ -60,7 +60,7 @@ class PI:
         self._value = middle if math.isfinite(middle) else float(np.clip(0.0, *self.bounds))
         if history is not None:
             self._value = float(history[self.input].iloc[-1])
-        self._value = (inputs or {}).get(self.input, self._value)
+        self._value = by_name(inputs).get(self.input, self._value)
         self._error: float | None = None
 
     def step(
@@ -76,13 +76,12 @@ class PI:
         if self._error is None:
             require_readings(readings, [self.output])
         (reading,), missing = read_values(readings, [self.output])
-        last = wanted = (applied or {}).get(self.input, self._value)
+        last = wanted = by_name(applied).get(self.input, self._value)
         if not missing:
-            error = float(np.ravel((targets or {}).get(self.output, self.target))[0]) - reading
+            error = float(np.ravel(by_name(targets).get(self.output, self.target))[0]) - reading
             change = 0.0 if self._error is None else error - self._error
             wanted, self._error = last + self.proportional * change + self.integral * error, error
-        given = (limits or {}).get(self.input, (None, None))
-        low, high = (own if value is None else value for value, own in zip(given, self.bounds, strict=True))
+        low, high = checked_bounds(self.input, overridden(self.input, by_name(limits), self.bounds))
         self._value = within_limits(wanted, last, low, high, self.rate_limit)
         status = f"no reading of {self.output}" if missing else "ok"
         return Decision({**self.hold, self.input: self._value}, status=status)

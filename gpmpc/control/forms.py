@@ -10,7 +10,7 @@ import numpy as np
 
 from gpmpc.control.problem import Problem
 from gpmpc.dynamics.model import Stages
-from gpmpc.symbolic import dot, slope, sparse
+from gpmpc.symbolic import dot, slope
 
 MOST_CONDENSED = 100
 """Up to this many decided values, eliminating the states is the faster way."""

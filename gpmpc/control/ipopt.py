@@ -29,10 +29,11 @@ class Ipopt:
         trajectory = ca.vertcat(shot, problem.inputs_of(decided))
 
         stds = problem.stds(problem.stages(stored))
-        space.add("back_offs", space["excess"])
         back_offs = problem.back_offs(stds)
         self._assess = space.routine(
-            stds=stds, back_offs=back_offs, excess=ca.fmax(problem.beyond_limits(stored) + back_offs, 0)
+            stds=stds,
+            back_offs=back_offs,
+            excess=ca.fmax(ca.vec(problem.beyond_limits(stored) + back_offs) - ca.DM(problem.ceilings), 0),
         )
         cost = ca.sumsqr(problem.residuals(trajectory)) + problem.linear_cost(trajectory)
         cost += PENALTY * ca.sum1(slacks + slacks**2)

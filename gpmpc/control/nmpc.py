@@ -16,7 +16,7 @@ from gpmpc.control.objective import Term, weighted_terms
 from gpmpc.control.overrides import write_overrides
 from gpmpc.control.problem import NEGLIGIBLE, Problem, Solver
 from gpmpc.control.protocol import Decision, Limits, Outlook, Readings, Schedules
-from gpmpc.control.readings import merged_inputs, read_values, require_readings
+from gpmpc.control.readings import by_name, merged_inputs, read_values, require_readings
 from gpmpc.control.sqp import SQP
 from gpmpc.dynamics.estimator import Estimator
 from gpmpc.dynamics.model import Model
@@ -48,6 +48,7 @@ class NMPC:
             act on the limited outputs. `horizon` gives the open-loop spread.
         bias_gain: The least share of each prediction error that is taken as a lasting bias. It removes offset.
         solver: `"sqp"`, `"rti"` (one iteration a step) or `"ipopt"` (the reference).
+        guidance: Reserved for priorities and couplings from sensitivity analysis. It must be `None`.
 
     Attributes:
         objective: The terms, each with its weight in physical units.
@@ -68,7 +69,12 @@ class NMPC:
         feedback_delay: int | None = None,
         bias_gain: float = 0.1,
         solver: str = "sqp",
+        guidance: None = None,
     ) -> None:
+        if isinstance(objective, Term) or isinstance(constraints, Chance):
+            raise SettingsError("The objective and the constraints are lists. Put a single one in brackets.")
+        if guidance is not None:
+            raise SettingsError("This release has no guidance to apply. Set the Move weights and blocks instead.")
         self.model, self.horizon, self.solver, self.constraints = model, horizon, solver, tuple(constraints)
         self._check(feedback_delay, bias_gain)
         self.objective = weighted_terms(objective, model)
@@ -77,8 +83,8 @@ class NMPC:
             horizon,
             self.objective,
             self.constraints,
-            bounds=bounds or {},
-            rate_limits=rate_limits or {},
+            bounds=by_name(bounds),
+            rate_limits=by_name(rate_limits),
             blocks=blocks,
             terminal_cost=terminal_cost,
             feedback_delay=feedback_delay,
@@ -109,7 +115,7 @@ class NMPC:
             self._estimator.drift[:] = model.bias_drift
             last_inputs, disturbances = self._estimator.replay(history)
         self._estimator.drift[:] = self._space["drift"]
-        self._last_inputs = merged_inputs(model.inputs.names, last_inputs.tolist(), inputs or {})
+        self._last_inputs = merged_inputs(model.inputs.names, last_inputs.tolist(), by_name(inputs))
         self._disturbances: list[float] = disturbances.tolist()
         self._inputs_known = inputs is not None or history is not None
         self._estimating, self._first_step = history is not None, True
@@ -135,8 +141,9 @@ class NMPC:
         disturbances, held = read_values(readings, model.disturbances.names, self._disturbances)
         limits_planned_for = space["limits"].tolist()
         space["disturbances"].T[:] = disturbances
+        targets, limits, preview = by_name(targets), by_name(limits), by_name(preview)
         if self._overridden or targets or limits or preview:
-            write_overrides(self._problem, targets or {}, limits or {}, preview or {})
+            write_overrides(self._problem, targets, limits, preview)
             self._overridden = bool(targets or limits)
 
         # Everything given has been checked, so a refused call has left the controller as it was.
@@ -186,7 +193,7 @@ class NMPC:
             require_readings(readings, model.outputs.names + model.disturbances.names)
             if not self._inputs_known:
                 last_inputs, _ = read_values(readings, model.inputs.names, last_inputs)
-        return last_inputs if applied is None else merged_inputs(model.inputs.names, last_inputs, applied)
+        return last_inputs if applied is None else merged_inputs(model.inputs.names, last_inputs, by_name(applied))
 
     def _estimate(self, outputs: list[float]) -> None:
         estimator, space = self._estimator, self._space

@@ -1,10 +1,10 @@
 """Set points, limits and previews that are given with a control step."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Sequence
 
 import numpy as np
 
-from gpmpc.control.actuators import checked_bounds
+from gpmpc.control.actuators import checked_bounds, overridden
 from gpmpc.control.problem import Problem
 from gpmpc.control.protocol import Limits, Schedules
 from gpmpc.errors import SettingsError, require_known
@@ -21,7 +21,7 @@ def write_overrides(problem: Problem, targets: Schedules, limits: Limits, previe
     wanted = [_schedule(track.signal, targets.get(track.signal, track.target), horizon) for track in problem.tracks]
     coming = {name: _schedule(name, values, horizon) for name, values in preview.items()}
     bounds = [
-        checked_bounds(name, _either(name, limits, own))
+        checked_bounds(name, overridden(name, limits, own))
         for name, own in zip(model.inputs.names, problem.bounds.tolist(), strict=True)
     ]
     output_limits = _output_limits(problem, limited, limits)
@@ -34,30 +34,23 @@ def write_overrides(problem: Problem, targets: Schedules, limits: Limits, previe
 
 
 def _schedule(name: str, values: float | Sequence[float], horizon: int) -> Array:
-    given = np.array(values, dtype=float, ndmin=1)
-    if given.ndim != 1 or not given.size or not np.isfinite(given).all():
+    given = np.array(values, ndmin=1)
+    if given.dtype.kind not in "iuf" or given.ndim != 1 or not given.size or not np.isfinite(given).all():
         raise SettingsError(f"{name!r} needs a finite number, or a list of one per step, but got {values!r}.")
     return given[np.minimum(np.arange(horizon), len(given) - 1)]
-
-
-def _either(name: str, limits: Limits, own: Sequence[float]) -> list[float]:
-    given = limits.get(name, (None, None))
-    if not isinstance(given, Sized) or len(given) != 2:
-        raise SettingsError(f"The limits of {name!r} must be (lower, upper), but are {given!r}.")
-    return [kept if value is None else value for value, kept in zip(given, own, strict=True)]
 
 
 def _output_limits(problem: Problem, limited: list[str], limits: Limits) -> list[float]:
     own = {name: [-np.inf, np.inf] for name in limited}
     for name, side in zip(limited, problem.sides, strict=True):
         own[name][side.sign > 0] = side.limit
-    now = {name: checked_bounds(name, _either(name, limits, ends)) for name, ends in own.items()}
+    now = {name: checked_bounds(name, overridden(name, limits, ends)) for name, ends in own.items()}
     for name in own:
         if (np.isfinite(now[name]) != np.isfinite(own[name])).any():
             raise SettingsError(
                 f"A step can move the limits on {name!r}, but not add or remove one. Change its Chance instead."
             )
     return [
-        _either(name, limits, [side.limit] * 2)[side.sign > 0]
+        overridden(name, limits, [side.limit] * 2)[side.sign > 0]
         for name, side in zip(limited, problem.sides, strict=True)
     ]

@@ -38,7 +38,7 @@ class Outcome(NamedTuple):
 
 
 class Solver(Protocol):
-    """Improves the workspace's `trajectory` in place, and fills in its `stds`, `multipliers` and `excess`."""
+    """Improves the workspace's `trajectory` in place, and fills in its `stds`, `back_offs`, `multipliers`, `excess`."""
 
     def solve(self) -> Outcome:
         """Solve the problem as the workspace now states it."""
@@ -64,6 +64,7 @@ class Problem:
 
     Attributes:
         ceilings: What `beyond_limits + back_offs` may reach, flattened: zero, or infinite where not enforced.
+            The `excess` is how far it goes past that.
     """
 
     def __init__(
@@ -216,6 +217,7 @@ class Problem:
             "trajectory": (self.input_rows.stop, horizon),
             "stds": (len(model.outputs), horizon),
             "multipliers": (sides, horizon),
+            "back_offs": (sides, horizon),
             "excess": (sides, horizon),
         }
         space = Workspace()

@@ -113,7 +113,10 @@ class FunctionController:
 
     def step(self, readings: Readings, **_: object) -> Decision:
         """Call the function."""
-        return Decision(dict(self.policy(readings)))
+        inputs = self.policy(readings)
+        if not hasattr(inputs, "keys"):
+            raise SettingsError(f"The controller returned {inputs!r}. Return the inputs by name, in a dict.")
+        return Decision(dict(inputs))
 
 
 def as_controller(controller: Controller | Policy) -> Controller:

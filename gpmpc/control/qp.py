@@ -11,7 +11,7 @@ from gpmpc.control.problem import PENALTY, Problem
 from gpmpc.symbolic import dot, slope, sparse
 
 
-class Verdict(NamedTuple):
+class Assessment(NamedTuple):
     """What a solver needs to know of a QP's solution."""
 
     optimality_error: float
@@ -71,10 +71,10 @@ def solve_step(problem: Problem, form: Form, *, soft: bool) -> dict[str, ca.MX]:
     solution = ca.conic("qp", form.plugin, shapes, {"error_on_fail": False, "inputs_check": False} | form.options)(**qp)
     step, multipliers = solution["x"][:count, :], ca.fmax(solution["lam_a"][:limits, :], 0)
     costates = solution["lam_a"][limits : limits + gaps.shape[0], :]
-    excess = ca.fmax(beyond + dot(limit_slopes, step), 0)
+    excess = ca.fmax(beyond + dot(limit_slopes, step) - ca.DM(problem.ceilings), 0)
     cost = symbol("cost")
     predicted_cost = cost + ca.dot(gradient + dot(hessian, step) / 2, step)
-    verdict = Verdict(
+    assessment = Assessment(
         optimality_error=_optimality_error(qp, solution) + ca.logic_not(ca.norm_1(beyond) < np.inf),
         largest_multiplier=ca.norm_inf(ca.vertcat(0, multipliers)),
         size=ca.norm_inf(step[undecided:, :]),
@@ -83,7 +83,7 @@ def solve_step(problem: Problem, form: Form, *, soft: bool) -> dict[str, ca.MX]:
         predicted_merit=predicted_cost + ca.dot(multipliers, excess),
     )
     return {
-        "verdict": ca.vertcat(*verdict),
+        "assessment": ca.vertcat(*assessment),
         "start": base,
         "direction": dot(step.T, to_trajectory),
         "multipliers": multipliers,
@@ -105,7 +105,7 @@ def _merit(problem: Problem, multipliers: ca.MX, costates: ca.MX) -> ca.MX:
 
 
 def _optimality_error(qp: dict[str, ca.MX], solution: dict[str, ca.MX]) -> ca.MX:
-    """A QP solver can report success on NaN data, so its answer is checked. A sum passes NaN on; a maximum would not."""
+    """A QP solver can report success on NaN data, so its answer is checked, by sums, which pass NaN on."""
     x, rows = solution["x"], dot(qp["a"], solution["x"])
     forces = dot(solution["lam_a"].T, qp["a"]).T + solution["lam_x"]
     stationarity = ca.norm_1(dot(qp["h"], x) + qp["g"] + forces) / (1 + ca.norm_1(qp["g"]) + ca.norm_1(forces))

@@ -1,22 +1,34 @@
 """Taking named values from what a controller is given."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
+
+import pandas as pd
 
 from gpmpc.control.protocol import Readings
 from gpmpc.errors import DataError, require_finite, require_known
 
+Value = TypeVar("Value")
+
+
+def by_name(given: Mapping[str, Value] | None) -> dict[str, Value]:
+    """An optional mapping, Series or DataFrame as a plain dict."""
+    if given is None:
+        return {}
+    if not hasattr(given, "keys"):
+        raise DataError(f"Expected values by name, in a dict or a Series, but got {type(given).__name__}.")
+    return dict(given)
+
 
 def require_readings(readings: Readings, names: Sequence[str]) -> None:
     """Refuse readings that lack one of `names`, which is how a misspelt signal shows."""
-    if not hasattr(readings, "keys"):
-        raise DataError(f"The readings are a {type(readings).__name__}. Give them by name, in a dict or a Series.")
-    given = list(readings.keys())
+    given = by_name(readings)
     for name in names:
         if name not in given:
             raise DataError(
                 f"The readings have no {name!r}, only {', '.join(map(repr, given)) or 'an empty mapping'}. "
-                "Check its spelling, or pass NaN if it was not measured."
+                "Check its spelling and its role. A reading that did not arrive is NaN."
             )
 
 
@@ -28,7 +40,7 @@ def read_values(
     for position, name in enumerate(names):
         reading = readings.get(name)
         try:
-            value = math.nan if reading is None else float(reading)
+            value = math.nan if reading is None or reading is pd.NA else float(reading)
         except (TypeError, ValueError):
             raise DataError(f"The reading of {name!r} is {reading!r}. Pass a number, or NaN.") from None
         if not math.isfinite(value):

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpmpc.control.forms import choose_form
 from gpmpc.control.problem import PENALTY, Outcome, Problem
-from gpmpc.control.qp import Verdict, linearise, merit, solve_step
+from gpmpc.control.qp import Assessment, linearise, merit, solve_step
 
 TOLERANCE = 1e-3
 """A step shorter than this, in spreads of the inputs, ends the iteration."""
@@ -34,8 +34,7 @@ class SQP:
         self._held_back_offs = space.add("held_back_offs", space["excess"])
         for name in ("base", "start", "direction"):
             space.add(name, space["trajectory"])
-        for name in ("beyond", "back_offs"):
-            space.add(name, space["excess"])
+        space.add("beyond", space["excess"])
         form = choose_form(problem)
         self._linearise = space.routine(**linearise(problem, form))
         # Where slacks are dear, they are used only once a limit proves too costly or impossible to keep.
@@ -52,43 +51,43 @@ class SQP:
         for iteration in range(1, self._max_iterations + 1):
             if iteration <= REFRESHES:
                 self._held_back_offs[:] = space["back_offs"]
-            verdict = self._solve_qp()
-            if not verdict.solved:
-                finite = math.isfinite(verdict.merit)
+            assessment = self._solve_qp()
+            if not assessment.solved:
+                finite = math.isfinite(assessment.merit)
                 return Outcome(False, "the QP was not solved" if finite else "the prediction is not finite", iteration)
 
             gap = space["largest_gap"][0]
             np.add(space["start"], space["direction"], out=space["trajectory"])
-            if max(verdict.size, gap) < TOLERANCE:
+            if max(assessment.size, gap) < TOLERANCE:
                 return Outcome(True, "converged", iteration)
             if iteration == self._max_iterations and not self._economic:
                 self.reset()
                 break
             self._linearise.run()
             # While the gaps outweigh the step, the merit at its start is too rough to judge it by.
-            if verdict.size > gap or not math.isfinite(space["cost"][0]):
-                self._search_line(verdict)
+            if assessment.size > gap or not math.isfinite(space["cost"][0]):
+                self._search_line(assessment)
         status = "one iteration" if self._max_iterations == 1 else "iteration limit reached"
         return Outcome(True, status, self._max_iterations)
 
-    def _solve_qp(self) -> Verdict:
+    def _solve_qp(self) -> Assessment:
         for _ in range(ATTEMPTS):
             for qp in self._qps:
                 qp.run()
-                verdict = Verdict(*self._space["verdict"].tolist())
-                if verdict.solved and verdict.largest_multiplier <= PENALTY:
+                assessment = Assessment(*self._space["assessment"].tolist())
+                if assessment.solved and assessment.largest_multiplier <= PENALTY:
                     break
-            if verdict.solved:
+            if assessment.solved:
                 break
             # With slacks a QP always has a solution, so it was lost to rounding, which damping cures.
             self._damping *= 100
-        return verdict
+        return assessment
 
-    def _search_line(self, verdict: Verdict) -> None:
+    def _search_line(self, assessment: Assessment) -> None:
         """Shorten the step just taken until the merit falls, and adjust the damping."""
-        space, length, before, predicted = self._space, 1.0, verdict.merit, verdict.predicted_merit
+        space, length, before, predicted = self._space, 1.0, assessment.merit, assessment.predicted_merit
         after = self._evaluate_merit()
-        missed_curvature = 2 * (after - predicted) / max(verdict.squared_length, 1e-300)
+        missed_curvature = 2 * (after - predicted) / max(assessment.squared_length, 1e-300)
         if not after - before <= 0.25 * (predicted - before):
             self._damping[0] = max(2 * self._damping[0], missed_curvature if math.isfinite(after) else 1.0)
         else:

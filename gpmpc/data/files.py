@@ -6,6 +6,8 @@ from pathlib import Path
 
 import charset_normalizer
 
+from gpmpc.errors import SettingsError
+
 PathLike = str | os.PathLike[str]
 
 
@@ -22,6 +24,8 @@ def decode(content: bytes, encoding: str | None = None) -> str | None:
 def write_atomically(path: PathLike, content: bytes) -> None:
     """Write beside `path`, then swap the finished file in."""
     target = Path(path)
+    if target.is_dir():
+        raise SettingsError(f"{target} is a folder. Give the name of a file.")
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
     try:

@@ -7,7 +7,7 @@ import casadi as ca
 import numpy as np
 import pandas as pd
 
-from gpmpc.data.records import clock, sampling_time, split_at_gaps
+from gpmpc.data.records import JITTER, row_times, sampling_time, split_at_gaps
 from gpmpc.data.signals import signal_values
 from gpmpc.dynamics.propagation import add_step_arrays, reading_moments, step_from
 from gpmpc.errors import DataError
@@ -113,12 +113,12 @@ def log_arrays(model: "Model", log: pd.DataFrame) -> tuple[Array, Array, Array]:
 def record_numbers(model: "Model", log: pd.DataFrame) -> np.ndarray:
     """For each row of a log, how many gaps lie before it."""
     # Row labels that count up by one say nothing about time.
-    if len(log) < 2 or (log.index.dtype.kind not in "fmM" and (np.diff(clock(log)) == 1).all()):
+    if len(log) < 2 or (log.index.dtype.kind not in "fmM" and (np.diff(row_times(log)) == 1).all()):
         return np.zeros(len(log), dtype=int)
-    lengths = [len(record) for record in split_at_gaps(log, model.dt)]
-    if len(lengths) == len(log):
+    if len(log) > 2 and abs(sampling_time([log]) / model.dt - 1) > JITTER:
         raise DataError(
             f"The rows are {sampling_time([log]):g} apart, but the model's step is {model.dt:g}. "
             "Resample them, or drop the time index if they are one step apart."
         )
+    lengths = [len(record) for record in split_at_gaps(log, model.dt)]
     return np.repeat(np.arange(len(lengths)), lengths)

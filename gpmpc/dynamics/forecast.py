@@ -73,11 +73,13 @@ class Forecaster:
 
 def forecast(model: "Model", past: pd.DataFrame, future: pd.DataFrame) -> Forecast:
     """Filter `past`, then run on without readings."""
-    if record_numbers(model, future).any():
-        raise DataError("The future has a gap in its time index. Give a row for every step.")
     estimator = Estimator(model)
     last_inputs, _ = estimator.replay(past)
+    inputs, disturbances = (signal_values(future, given.names) for given in (model.inputs, model.disturbances))
+    # Plain row labels may start anywhere, but a clock must run on from the past.
+    timed = future.index.dtype.kind in "fmM" and future.index.dtype.kind == past.index.dtype.kind
+    if record_numbers(model, pd.DataFrame(index=past.index[-1:].append(future.index)) if timed else future).any():
+        raise DataError("The future has a gap in its time index, or after the past. Give a row for every step.")
     # A row's inputs act on the next row's outputs.
-    inputs = np.vstack([last_inputs, signal_values(future, model.inputs.names)])[:-1]
-    moments = Forecaster(model).run(estimator, inputs, signal_values(future, model.disturbances.names))
+    moments = Forecaster(model).run(estimator, np.vstack([last_inputs, inputs])[:-1], disturbances)
     return Forecast(*(pd.DataFrame(values, future.index, list(model.outputs.names)) for values in moments))

@@ -1,33 +1,26 @@
 """A dynamic model made of one GP per output, on the recent values of every signal."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 
 import casadi as ca
 import numpy as np
+import pandas as pd
 
 from gpmpc.data.archive import Tree, write_archive
 from gpmpc.data.files import PathLike
 from gpmpc.data.signals import Signals, freeze_arrays
+from gpmpc.dynamics.memory import Memory
 from gpmpc.dynamics.model import Model, Stages
 from gpmpc.gp.regression import GP
 from gpmpc.symbolic import Array, columns, dot, sparse
-
-
-def regressor_layout(outputs: int, inputs: int, disturbances: int, lags: int) -> list[tuple[int, int]]:
-    """For each entry of (x, u, d): which signal it holds, counting outputs first, and how many steps old."""
-    read, given = range(outputs), range(outputs, outputs + inputs + disturbances)
-    return [
-        *((signal, age) for age in range(lags) for signal in read),
-        *((signal, age) for age in range(1, lags) for signal in given),
-        *((signal, 0) for signal in given),
-    ]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LaggedModel(Model):
     """s[k+1] = s[k] + g(x[k], u[k], d[k]) + bias + process noise, and y[k] = s[k] + sensor noise.
 
-    The state x holds the last `lags` rows of s, u and d. The biases act on the update, where they can be
+    The state x holds the past values of s, u and d that `memory` needs. The biases act on the update, where they can be
     detected even if an output integrates.
 
     Attributes:
@@ -43,7 +36,7 @@ class LaggedModel(Model):
     inputs: Signals
     disturbances: Signals
     dt: float
-    lags: int
+    memory: Memory
     changes: tuple[GP, ...]
     process_noise: Array
     sensor_noise: Array
@@ -55,15 +48,27 @@ class LaggedModel(Model):
         freeze_arrays(self, "process_noise", "sensor_noise", "drift")
 
     @property
+    def lags(self) -> int:
+        """How many values of each signal a GP looks at."""
+        return self.memory.lags
+
+    @property
+    def delays(self) -> pd.DataFrame:
+        """The dead time in steps, from each input and disturbance (columns) to each output (rows)."""
+        return pd.DataFrame(
+            self.memory.delays, list(self.outputs.names), [*self.inputs.names, *self.disturbances.names]
+        )
+
+    @property
     def state_size(self) -> int:
-        return len(self._layout) - len(self.inputs) - len(self.disturbances)
+        return len(self.memory.layout) - len(self.inputs) - len(self.disturbances)
 
     @property
     def bias_drift(self) -> Array:
         return self.drift
 
     def initial_state(self, outputs: Array, inputs: Array, disturbances: Array) -> tuple[Array, Array]:
-        signals = [signal for signal, _ in self._layout[: self.state_size]]
+        signals = [signal for signal, _ in self.memory.layout[: self.state_size]]
         read = np.isfinite(outputs)
         resting = np.r_[np.where(read, outputs, 0.0), inputs, disturbances]
         variances = np.r_[np.where(read, self.sensor_noise, 1.0), 0 * inputs, 0 * disturbances]
@@ -71,27 +76,29 @@ class LaggedModel(Model):
 
     def stages(self, states: ca.MX, inputs: ca.MX, disturbances: ca.MX, biases: ca.MX) -> Stages:
         count, decided = states.shape[1], self.state_size + len(self.inputs)
-        regressors = ca.vertcat(states, inputs, disturbances[:, :count])
-        means, variances, slopes = self._changes(regressors)
+        values = ca.vertcat(states, inputs, disturbances[:, :count])
+        means, variances, slopes, to_jacobian = [], [], [], []
         shift, entry = self._structure()
-        gradients = columns(shift[:, :decided].ravel(), count) + ca.mtimes(
-            sparse(np.kron(entry, np.eye(decided, len(self._layout)))), slopes
-        )
+        for output, (gp, used, points, ratio) in enumerate(self._gps(values)):
+            mean, variance, slope = gp.posterior.linearised(points)
+            means.append(float(gp.target.center.item() / self.outputs.spread[output]) + ratio * mean)
+            variances.append(ratio**2 * variance)
+            slopes.append(slope)
+            to_values = np.eye(decided, values.shape[0])[:, used] * ratio / gp.inputs.spread
+            to_jacobian.append(np.kron(entry[:, [output]], to_values))
+        gradients = columns(shift[:, :decided].ravel(), count) + sparse(np.hstack(to_jacobian)) @ ca.vcat(slopes)
         return Stages(
-            results=dot(shift, regressors) + dot(entry, means + columns(biases, count)),
+            results=dot(shift, values) + dot(entry, ca.vcat(means) + columns(biases, count)),
             gradients=ca.horzsplit(ca.reshape(gradients, decided, -1), len(shift)),
             error_gains=[ca.MX(ca.DM(np.vstack([entry.T, np.eye(len(shift))[self.state_size :]])))] * count,
             error_variances=ca.vertcat(
-                variances + columns(self.process_noise, count), columns(self.sensor_noise, count)
+                ca.vcat(variances) + columns(self.process_noise, count), columns(self.sensor_noise, count)
             ),
         )
 
     def error_loadings(self, state: ca.MX, inputs: ca.MX, disturbances: ca.MX) -> ca.MX:
-        regressors = ca.vertcat(state, inputs, disturbances)
-        loadings = [
-            float(gp.target.spread.item() / spread) * gp.posterior.loadings(gp.inputs.scale_columns(regressors))
-            for gp, spread in zip(self.changes, self.outputs.spread, strict=True)
-        ]
+        gps = self._gps(ca.vertcat(state, inputs, disturbances))
+        loadings = [ratio * gp.posterior.loadings(points) for gp, _, points, ratio in gps]
         return ca.diagcat(*loadings, ca.MX(0, len(self.outputs)))
 
     def draw(self, seed: int) -> "LaggedModel":
@@ -102,7 +109,13 @@ class LaggedModel(Model):
     def summary(self) -> str:
         """The structure, the data used, and each GP's fit."""
         heading = f"Lagged GP model: lags {self.lags}, step {self.dt:.4g}, {self.rows} rows, {self.gaps} gaps"
-        return "\n  ".join([heading, *(gp.summary() for gp in self.changes)])
+        delays = [
+            f"dead time from {given} to {output}: {steps} steps"
+            for output, row in self.delays.iterrows()
+            for given, steps in row.items()
+            if steps
+        ]
+        return "\n  ".join([heading, *delays, *(gp.summary() for gp in self.changes)])
 
     __repr__ = summary
 
@@ -115,18 +128,16 @@ class LaggedModel(Model):
         """The inverse of `dataclasses.asdict`."""
         parts: Tree = {role: Signals(**tree[role]) for role in ("outputs", "inputs", "disturbances")}
         parts["changes"] = tuple(map(GP.from_tree, tree["changes"]))
+        parts["memory"] = Memory(tree["memory"]["lags"], tuple(map(tuple, tree["memory"]["delays"])))
         model = cls(**tree | parts)
-        if [len(gp.inputs) for gp in model.changes] != [len(model._layout)] * len(model.outputs):
-            raise ValueError("its GPs do not match its signals and lags")
+        signals = len(model.outputs) + model.delays.shape[1]
+        if [len(gp.inputs) for gp in model.changes] != [signals * model.lags] * len(model.outputs) or not model.dt > 0:
+            raise ValueError("its parts do not match")
         return model
 
-    @property
-    def _layout(self) -> list[tuple[int, int]]:
-        return regressor_layout(len(self.outputs), len(self.inputs), len(self.disturbances), self.lags)
-
     def _structure(self) -> tuple[Array, Array]:
-        """The matrices in: result = shift × regressors + entry × changes."""
-        layout, outputs = self._layout, len(self.outputs)
+        """The matrices in: result = shift × (x, u, d) + entry × changes."""
+        layout, outputs = self.memory.layout, len(self.outputs)
         results = layout[: self.state_size] + layout[:outputs]
         shift, entry = np.zeros((len(results), len(layout))), np.zeros((len(results), outputs))
         for row, (signal, age) in enumerate(results):
@@ -135,13 +146,9 @@ class LaggedModel(Model):
                 entry[row, signal] = 1
         return shift, entry
 
-    def _changes(self, regressors: ca.MX) -> tuple[ca.MX, ca.MX, ca.MX]:
-        """Each output's change, its variance and its gradient, stacked, with one column per step."""
-        means, variances, slopes = [], [], []
-        for gp, spread in zip(self.changes, self.outputs.spread, strict=True):
-            mean, variance, slope = gp.posterior.linearised(gp.inputs.scale_columns(regressors))
-            ratio = float(gp.target.spread.item() / spread)
-            means.append(float(gp.target.center.item() / spread) + ratio * mean)
-            variances.append(ratio**2 * variance)
-            slopes.append(columns(ratio / gp.inputs.spread, regressors.shape[1]) * slope)
-        return ca.vcat(means), ca.vcat(variances), ca.vcat(slopes)
+    def _gps(self, values: ca.MX) -> Iterator[tuple[GP, list[int], ca.MX, float]]:
+        """Each output's GP, the rows of (x, u, d) that it uses, its points, and the scale of its target."""
+        for output, gp in enumerate(self.changes):
+            used = [self.memory.layout.index(tap) for tap in self.memory.taps(output)]
+            ratio = float(gp.target.spread.item() / self.outputs.spread[output])
+            yield gp, used, gp.inputs.scale_columns(values[used, :]), ratio

@@ -24,7 +24,7 @@ def fit_noise(model: LaggedModel, records: Sequence[pd.DataFrame]) -> LaggedMode
     """The model with, for each output, the noise that lets the estimator predict the records best."""
     sample, room = [], MOST_ROWS
     for record in sorted(records, key=len, reverse=True):
-        if min(room, len(record)) > model.lags:
+        if min(room, len(record)) > model.memory.span:
             sample.append(record.iloc[-room:])
             room -= len(sample[-1])
     total = model.process_noise
@@ -56,7 +56,7 @@ def _surprises(model: LaggedModel, records: Sequence[pd.DataFrame]) -> tuple[Arr
     for record in records:
         readings = signal_values(record, model.outputs.names)
         for row in estimator.follow(record):
-            if row >= model.lags:
+            if row >= model.memory.span:
                 errors.append(readings[row] - estimator.expected)
                 stds.append(estimator.expected_std.copy())
     return np.array(errors), np.array(stds)

@@ -8,12 +8,15 @@ import numpy as np
 
 from gpmpc.data.signals import Signals, distinct_names
 from gpmpc.dynamics.model import Model, Stages
-from gpmpc.errors import SettingsError, require_known
+from gpmpc.errors import SettingsError, require_known, unknown
 from gpmpc.symbolic import Array, columns
 
 Named = Mapping[str, ca.SX]
 Equations = Callable[[Named], Named]
 """From the states, inputs and disturbances by name, to expressions by name."""
+
+
+_USE_CASADI = "Use casadi.sqrt, casadi.fmax, casadi.if_else and the like, not the math module, max or if."
 
 
 def smooth_positive(value: ca.SX, width: float) -> ca.SX:
@@ -72,12 +75,20 @@ class Physics:
         groups = distinct_names(states=states, inputs=inputs, disturbances=disturbances)
         symbols = {name: ca.SX.sym(name) for group in groups for name in group}
         arguments = [ca.vertcat(ca.SX(0, 1), *(symbols[name] for name in group)) for group in groups]
-        following, read = update(symbols), outputs(symbols)
+        try:
+            following, read = update(symbols), outputs(symbols)
+        except KeyError as error:
+            raise SettingsError(unknown(error.args[0], symbols, "signal in the equations")) from error
+        except RuntimeError as error:
+            raise SettingsError(f"The equations cannot be compiled. {_USE_CASADI}") from error
         if missing := [name for name in states if name not in following]:
             raise SettingsError(f"The update gives no next value for {missing}. Return one for every state.")
         distinct_names(outputs=read, inputs=inputs, disturbances=disturbances)
         advance = ca.Function("advance", arguments, [ca.vcat([following[name] for name in states])], {"cse": True})
         observe = ca.Function("observe", arguments, [ca.vcat(list(read.values()))])
+        nominal = [list(group.values()) for group in (states, inputs, disturbances)]
+        if not (advance(*nominal).is_regular() and observe(*nominal).is_regular()):
+            raise SettingsError(f"The equations are not finite at the nominal values. Check those. {_USE_CASADI}")
         return cls(dict(states), dict(inputs), disturbances, tuple(read), dt, advance, observe)
 
     def with_outputs_for_states(self, names: Sequence[str]) -> "Physics":

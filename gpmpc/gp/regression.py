@@ -112,8 +112,8 @@ def fit_arrays(
     from gpmpc.gp.training import train
 
     points, targets = inputs.scale(points), target.scale(values)[:, 0]
-    # NumPy, SciPy and torch each have their own threads, which spin against each other while idle.
-    with threadpool_limits({"libscipy_openblas": 1}):
+    # The libraries' threads gain little here, and spin against each other when the cores are busy.
+    with threadpool_limits(1):
         trained, noise = train(start, points, targets)
         if max_basis is None:
             return GP(inputs, target, condition_exactly(trained, noise, points, targets))

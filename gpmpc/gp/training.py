@@ -1,6 +1,8 @@
 """Learning hyperparameters with GPyTorch. This is the only module that imports torch."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -54,7 +56,7 @@ def train(kernel: Kernel, points: Array, targets: Array) -> tuple[Kernel, float]
         return (misfit + surprise @ surprise / 2) / len(y), (slopes + surprise / log_std) / len(y)
 
     best = start
-    with torch.enable_grad():
+    with torch.enable_grad(), _one_thread():
         for most, iterations in STAGES:
             rows = spread_rows(len(points), most)
             sample = torch.tensor(points[rows]), torch.tensor(targets[rows])
@@ -64,6 +66,17 @@ def train(kernel: Kernel, points: Array, targets: Array) -> tuple[Kernel, float]
                 break
     torch.nn.utils.vector_to_parameters(torch.tensor(best), parameters)
     return _trained(kernel, module), math.exp(best[-1])
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    # threadpoolctl does not reach the BLAS that is linked into torch.
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def negative_log_likelihood(

@@ -8,7 +8,7 @@ import pandas as pd
 from gpmpc.control.actuators import Bounds, checked_bounds
 from gpmpc.errors import SettingsError, require_count, require_known
 from gpmpc.simulation.loop import simulate
-from gpmpc.simulation.plant import Plant
+from gpmpc.simulation.plant import Plant, require_plant
 from gpmpc.simulation.scenarios import Scenario, random_stream
 from gpmpc.symbolic import Array
 
@@ -60,10 +60,11 @@ def excite(
         seed: Fixes the signals, the disturbances and the noise.
         scenario: As in `simulate`.
     """
+    require_plant(plant)
     require_count(rows, "rows")
     require_known([signal], SIGNALS, "excitation signal")
     require_known(ranges or {}, plant.bounds, "input")
-    if not 1 <= hold[0] <= hold[1]:
+    if np.shape(hold) != (2,) or not 1 <= hold[0] <= hold[1]:
         raise SettingsError(f"hold is {hold}. Give the fewest steps, at least 1, and then the most.")
     table = {}
     for name, bounds in {**plant.bounds, **(ranges or {})}.items():

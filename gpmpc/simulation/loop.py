@@ -10,8 +10,9 @@ from gpmpc.control.chance import Chance
 from gpmpc.control.objective import Term
 from gpmpc.control.protocol import Controller, Decision, Policy, as_controller
 from gpmpc.control.readings import merged_inputs
-from gpmpc.errors import require_count
-from gpmpc.simulation.plant import Plant
+from gpmpc.dynamics.model import Model
+from gpmpc.errors import SettingsError, require_count
+from gpmpc.simulation.plant import Plant, require_plant
 from gpmpc.simulation.process import Process
 from gpmpc.simulation.run import Run, predicted_names, true_name
 from gpmpc.simulation.scenarios import Scenario
@@ -42,8 +43,10 @@ def simulate(
         history: The log before the run, for the controller's `reset`.
         reveal: Also tell the controller every disturbance and the true state, as `oracle_model` needs.
     """
+    require_plant(plant)
     require_count(steps, "steps")
     physics, controller = plant.physics, as_controller(controller)
+    _require_same_step(controller, physics.dt)
     process = Process(plant, plant.scenario(scenario), steps, seed, reveal)
     names, inputs = list(physics.inputs), list(physics.inputs.values())
     bounds = [plant.bounds[name] for name in names]
@@ -71,12 +74,25 @@ def simulate(
         true.rename(columns=true_name),
         pd.DataFrame(predictions[:steps]),
     ]
+    frame = pd.concat(parts, axis=1).set_axis(pd.Index(physics.dt * np.arange(float(steps)), name="time"))
+    if frame.columns.has_duplicates:
+        taken = frame.columns[frame.columns.duplicated()][0]
+        raise SettingsError(f"A run's own record has a column {taken!r}, so no signal may be named so. Rename it.")
     return Run(
         plant,
-        pd.concat(parts, axis=1).set_axis(pd.Index(physics.dt * np.arange(float(steps)), name="time")),
+        frame,
         tuple(getattr(controller, "objective", ()) if objective is None else objective),
         tuple(getattr(controller, "constraints", ()) if constraints is None else constraints),
     )
+
+
+def _require_same_step(controller: Controller, dt: float) -> None:
+    model = getattr(controller, "model", None)
+    # A model of a log without a clock has a step of 1, whatever the plant's.
+    if isinstance(model, Model) and model.dt != 1 and abs(model.dt / dt - 1) > 0.05:
+        raise SettingsError(
+            f"The model's step is {model.dt:g}, but the plant's is {dt:g}. Fit on a log at the plant's rate."
+        )
 
 
 def _prediction(decision: Decision) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """A simulated plant: its equations, its sensors and its scenarios."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -37,6 +38,9 @@ class Plant:
 
     def __post_init__(self) -> None:
         require_known(self.noise, self.physics.outputs, "output")
+        for name, std in self.noise.items():
+            if not 0 <= std < math.inf:
+                raise SettingsError(f"The noise of {name!r} is {std}. Give a standard deviation of zero or more.")
         require_known(self.bounds, self.physics.inputs, "input")
         for name in self.physics.inputs:
             checked_bounds(name, self.bounds.get(name))
@@ -64,3 +68,9 @@ class Plant:
             choice = self.scenarios[name]
         require_known(choice.disturbances, self.physics.disturbances, "disturbance")
         return choice
+
+
+def require_plant(plant: object) -> None:
+    """Refuse anything but a `Plant`."""
+    if not isinstance(plant, Plant):
+        raise SettingsError(f"Expected a Plant, but got {plant!r}. For an installed one, use gpmpc.load_plant(name).")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.signal import lfilter
 
-from gpmpc.errors import SettingsError
+from gpmpc.errors import require_count
 from gpmpc.symbolic import Array
 
 Course = Callable[[Array, np.random.Generator], Array]
@@ -73,6 +73,5 @@ class Scenario:
 
 def random_stream(seed: int, purpose: str) -> np.random.Generator:
     """Random numbers that depend on the seed and the purpose alone, so that all controllers meet the same."""
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise SettingsError(f"The seed must be a whole number of at least 0, but is {seed!r}.")
+    require_count(seed, "The seed", least=0)
     return np.random.default_rng([seed, *purpose.encode()])

@@ -46,8 +46,8 @@ def _describe(problem: Any) -> str:
         message = "This is missing. Add it."
     elif problem["type"] == "value_error":
         message = str(problem["ctx"]["error"])
-    elif problem["type"] == "union_tag_not_found":
-        message = 'Add its kind: "gp-nmpc", "oracle", "fixed" or "pi".'
+    elif problem["type"].startswith("union_tag"):
+        message = 'Give it one of the kinds "gp-nmpc", "oracle", "fixed" or "pi".'
     else:
         message = f"{problem['msg']}, but is {problem['input']!r}."
     return f"{place.lstrip('.') or 'top level'}: {message}"

@@ -10,6 +10,7 @@ import pandas as pd
 
 from gpmpc.errors import require_count, require_known
 from gpmpc.simulation.run import Run
+from gpmpc.study.controllers import build_controller
 from gpmpc.study.results import Results
 from gpmpc.study.settings import Study
 from gpmpc.study.trial import Trial
@@ -40,7 +41,7 @@ def run_study(study: Study, *, seeds: int | None = None, jobs: int = 1, progress
     trial = Trial.prepare(study)
     # A mistake in any controller or metric should show now, and not after the runs before it.
     for name in study.controllers:
-        trial.controller(name)
+        build_controller(trial, name)
     require_known([study.verdict.metric], Run.metric_names(trial.plant(0)), "metric")
     cases: list[Case] = list(product(trial.scenarios(), study.controllers, range(seeds)))
     tell("Validating the model", 0, len(cases))

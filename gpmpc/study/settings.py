@@ -60,6 +60,7 @@ class ModelSettings(Section):
     inputs: list[str]
     disturbances: list[str] = []
     lags: PositiveInt | None = None
+    delays: dict[str, NonNegativeInt] | None = None
     kernel: str | None = None
     max_basis: PositiveInt | None = None
 
@@ -191,6 +192,8 @@ class Study(Section):
             raise ValueError("Only a simulated plant can be excited. Remove the [excitation] table.")
         if self.log and any(settings.kind == "oracle" for settings in self.controllers.values()):
             raise ValueError("An oracle needs true equations, which a log does not have. Remove that controller.")
+        if self.verdict.metric.endswith("violation_rate") and not self.control.constraints:
+            raise ValueError("The verdict counts violations, but there is no constraint. Choose another metric.")
         if self.scenarios and len(set(self.scenarios)) < len(self.scenarios):
             raise ValueError("A scenario is listed twice. List it once.")
         return self

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,12 @@ def write_starter(
     """Write a commented study that runs as it is. Without roles, the last column is taken as the output."""
     if study_path.exists():
         raise SettingsError(f"{study_path} exists already. Choose another name with --out.")
-    log = read_table(log_path, **read_options)
+    try:
+        log = read_table(log_path, **read_options)
+    except DataError as error:
+        if re.search(r"(time|dayfirst|decimal|header|sheet|encoding)=", str(error)):
+            error.args = (f"{error} Here that option is a flag; see gpmpc init --help.",)
+        raise
     flaws = {name: _flaw(log[name]) for name in log.columns}
     free = [name for name in flaws if not flaws[name] and name not in (*outputs, *inputs, *disturbances)]
     guessed = not (outputs and inputs)

@@ -2,6 +2,7 @@ import gc
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from systems import LEVELS, PUMPS, exact_model, scalar_plant, tank_controller
@@ -79,6 +80,38 @@ def test_risk_comes_true_through_a_dead_time():
     run = gpmpc.simulate(plant, gpmpc.NMPC(learned(plant, rows=600), horizon=10, **options), steps=3000)
     assert run.metrics["violation_rate"] == pytest.approx(0.05, abs=0.02)
     assert run.frame["u"].iloc[50:].std() < 0.4
+    assert set(run.frame["status"]) == {"converged"}
+
+
+@pytest.mark.parametrize(
+    "weak", [{"rate_limits": {"u": 0.001}}, {"bounds": {"u": (0.46, 0.52)}}], ids=["slow", "narrow"]
+)
+def test_risk_comes_true_when_the_input_can_do_little(weak):
+    plant = scalar_plant(lambda y, u: 0.8 * y + 0.2 * u, noise=0.02)
+    mpc = gpmpc.NMPC(learned(plant), objective=[Maximize("y"), Move("u")], constraints=[Chance("y", upper=0.5)], **weak)
+    assert (gpmpc.simulate(plant, mpc, steps=6000).frame["y"].iloc[2000:] > 0.5).mean() == pytest.approx(
+        0.05, abs=0.008
+    )
+
+
+def test_one_deep_upset_does_not_wind_the_back_off_up():
+    model = learned(scalar_plant(lambda y, u: 0.8 * y + 0.2 * u, noise=0.02))
+    mpc = gpmpc.NMPC(model, objective=[Maximize("y"), Move("u")], constraints=[Chance("y", upper=0.5)])
+    level = 0.5
+    for _ in range(200):
+        level = 0.8 * level + 0.2 * (mpc.step({"y": level}).inputs["u"] + 3.0)
+    assert level > 0.9
+    assert mpc.quantiles[0] < 2.0
+
+
+def test_pandas_and_numpy_arguments_act_like_plain_ones(cell_model, cell_log):
+    def decide(ends, named, missing):
+        mpc = gpmpc.NMPC(cell_model, objective=[Track("grade", 20.0), Move("depth")], bounds={"jg": ends([0.6, 0.9])})
+        mpc.reset(named(cell_log.iloc[9].to_dict()), history=cell_log.iloc[:10])
+        readings = {"grade": 20.0, "recovery": missing, "feed": 10}
+        return mpc.step(readings, targets=named({"grade": 21.0}), applied=named({"jg": 0.7}))
+
+    assert decide(np.array, pd.Series, pd.NA) == decide(tuple, dict, None)
 
 
 @pytest.mark.parametrize("limit", [50.0, -50.0], ids=["slack", "unattainable"])
@@ -183,6 +216,7 @@ def test_missing_reading_is_skipped_and_named(tank_model):
     [
         (lambda: {"objective": [Track("H1", 1.0)]}, "Unknown output or input 'H1'. Did you mean 'h1'"),
         (lambda: {"objective": [Move("h1")]}, "Unknown input 'h1'"),
+        (lambda: {"objective": Track("h1", 1.0)}, "in brackets"),
         (lambda: {"objective": []}, "objective is empty"),
         (lambda: {"objective": [Track("h1", np.nan)]}, "target for 'h1' must be a finite"),
         (lambda: {"objective": [Track("h1", 1.0, weight=-1)]}, "zero or more"),
@@ -216,6 +250,7 @@ def test_bad_settings_are_refused_by_name(tank_model, build, message):
         (RESTING, {"applied": {"V1": 3.0}}, "Unknown input 'V1'"),
         (RESTING, {"targets": {"h3": 1.0}}, "Unknown tracked signal"),
         (RESTING, {"targets": {"h1": [1.0, np.nan]}}, "finite"),
+        (RESTING, {"targets": {"h1": "high"}}, "finite"),
         (RESTING, {"limits": {"h1": (1.0, None)}}, "not add or remove"),
         (RESTING, {"limits": {"v1": (6.0, None)}}, "crossed"),
         (RESTING, {"preview": {"feed": 1.0}}, "Unknown disturbance"),

@@ -58,7 +58,8 @@ def test_every_truncation_and_flipped_byte_is_refused_or_harmless(tmp_path):
     [
         (lambda manifest, _: manifest.update(version=99), "format 99.*Upgrade"),
         (lambda manifest, _: manifest.update(version=99, content={"$array": "elsewhere"}), "damaged|Upgrade"),
-        (lambda manifest, _: manifest["content"].update(lags=3), "do not match"),
+        (lambda manifest, _: manifest["content"]["memory"].update(lags=3), "do not match"),
+        (lambda manifest, _: manifest["content"].update(dt=-1), "do not match"),
         (lambda manifest, _: manifest["content"].pop("dt"), "damaged"),
         (lambda _, members: members.update({"0.npy": npy(np.array([np.nan]))}), "not finite"),
         (lambda _, members: members.update({"0.npy": npy(np.zeros(5))}), "damaged"),

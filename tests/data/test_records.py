@@ -22,12 +22,16 @@ def test_gap_cuts_the_log_and_leaves_the_step():
     assert [len(record) for record in split_at_gaps(log, 2)] == [3, 4]
 
 
+def test_rare_short_step_is_a_gap_too():
+    assert [len(record) for record in split_at_gaps(log_at([0.0, 30, 60, 66, 96]), 30)] == [3, 2]
+
+
 @pytest.mark.parametrize(
     ("times", "message"),
     [
         ([0, 1, 1, 2], "does not advance from 1 to 1"),
         ([0, 2, 1, 3], "does not advance"),
-        ([0, 1, 1.1, 2.1], "Resample"),
+        ([0, 1, 1.1, 1.2, 2.2], "Resample"),
     ],
 )
 def test_broken_clock_is_refused(times, message):

@@ -31,6 +31,24 @@ def test_order_response_and_spread_of_a_linear_plant_are_recovered():
     assert_allclose(upper - lower, 2 * 1.644854 * forecast.std, rtol=1e-6)
 
 
+def test_dead_times_are_found_for_each_output_and_used_in_forecasts():
+    def delayed(seed):
+        u, w = np.random.default_rng(seed).normal(size=(2, 400)).repeat(2, axis=1)[:, :400]
+        late = pd.DataFrame({"u": u, "w": w}).shift
+        y = lfilter([0, 1], [1, -0.8], late(11, fill_value=0.0)["u"] + 0.5 * w)
+        z = lfilter([0, 1], [1, -0.5], u - late(6, fill_value=0.0)["w"])
+        return pd.DataFrame({"y": y, "z": z, "u": u, "w": w})
+
+    log = delayed(0) + [0.01, 0.01, 0, 0] * np.random.default_rng(2).normal(size=(400, 4))
+    model = gpmpc.fit_dynamics(log, outputs=["y", "z"], inputs=["u"], disturbances=["w"])
+    assert model.delays.to_numpy().tolist() == [[11, 0], [0, 6]]
+    assert "dead time from u to y: 11 steps" in model.summary()
+    new = delayed(1)
+    assert_allclose(model.forecast(new.iloc[:50], new.iloc[50:90]).mean, new[["y", "z"]].iloc[50:90], atol=0.05)
+    fixed = gpmpc.fit_dynamics(log, outputs=["y"], inputs=["u", "w"], lags=1, delays={"u": 11})
+    assert fixed.changes[0].noise_std < 0.02
+
+
 def test_sensor_noise_is_told_from_process_noise():
     def sensor_share(**noise):
         model = fit(arx_log(poles=(1, -0.9), **noise), lags=1)
@@ -97,6 +115,8 @@ print(forecast.mean.to_numpy().tolist(), forecast.std.to_numpy().tolist())
         (arx_log(), {"inputs": ["u", "y"]}, "'y' is named twice"),
         (arx_log(), {"inputs": []}, "at least one output and one input"),
         (arx_log(), {"lags": 0}, "lags must be a whole number"),
+        (arx_log(), {"delays": {"y": 1}}, "Unknown input or disturbance 'y'"),
+        (arx_log(), {"delays": {"u": -1}}, "dead time of 'u' must be"),
         (arx_log().assign(w=2.0), {}, "'w' is constant"),
         (arx_log().replace(arx_log().d[9], np.nan), {}, "'d' holds nan at row 9"),
         (arx_log(12), {}, "Too few rows.*need 20.*has 11"),
@@ -114,3 +134,5 @@ def test_forecast_refuses_rows_that_are_not_one_step_apart(cell_model, cell_log)
         cell_model.forecast(cell_log.iloc[:20:2], cell_log.iloc[20:25])
     with pytest.raises(gpmpc.GpmpcError, match="future has a gap"):
         cell_model.forecast(cell_log.iloc[:20], cell_log.iloc[[20, 21, 25]])
+    with pytest.raises(gpmpc.GpmpcError, match="or after the past"):
+        cell_model.forecast(cell_log.iloc[:20], cell_log.iloc[50:55])

@@ -1,9 +1,10 @@
+import math
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from systems import scalar_plant
+from systems import scalar_plant, tank_controller
 
 import gpmpc
 from gpmpc import Chance, Fixed, Maximize, Move, Track
@@ -97,3 +98,26 @@ def test_users_own_plants_module_does_not_shadow_ours(tmp_path, python):
         python("import gpmpc, plants; print(gpmpc.load_plant('flotation').name, plants.mine)")
         == "flotation cell True\n"
     )
+
+
+def test_misuse_of_simulate_is_named(tank, cell, tank_model):
+    with pytest.raises(gpmpc.GpmpcError, match="load_plant"):
+        gpmpc.simulate("flotation", Fixed({}), steps=2)
+    with pytest.raises(gpmpc.GpmpcError, match="by name"):
+        gpmpc.simulate(tank, lambda _: 3.0, steps=2)
+    with pytest.raises(gpmpc.GpmpcError, match="step is 5, but the plant's is 30"):
+        gpmpc.simulate(cell, tank_controller(tank_model), steps=2)
+
+
+@pytest.mark.parametrize(
+    ("update", "message"),
+    [
+        (lambda values: {"y": values["yy"]}, "Did you mean 'y'"),
+        (lambda values: {"y": max(values["y"], values["u"])}, "casadi.fmax"),
+        (lambda values: {"y": math.sqrt(values["y"])}, "not the math module"),
+        (lambda values: {}, "no next value"),
+    ],
+)
+def test_mistake_in_equations_is_named(update, message):
+    with pytest.raises(gpmpc.GpmpcError, match=message):
+        gpmpc.Physics.from_equations(update, lambda v: {"y": v["y"]}, states={"y": 1.0}, inputs={"u": 0.0}, dt=1.0)
