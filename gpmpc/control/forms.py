@@ -12,8 +12,8 @@ from gpmpc.control.problem import Problem
 from gpmpc.dynamics.model import Stages
 from gpmpc.symbolic import dot, slope
 
-MOST_CONDENSED = 100
-"""Up to this many decided values, eliminating the states is the faster way."""
+BREAK_EVEN = 200
+"""The two forms take about as long when (decided values)³ is this many times horizon × (values in a step)²."""
 
 MOST_GROWTH = 1e3
 """Condensing loses its accuracy if an unstable mode grows by more than this over the horizon."""
@@ -51,8 +51,8 @@ class Form(Protocol):
 def choose_form(problem: Problem) -> Form:
     """Condensed, unless the problem is too large or too unstable for that."""
     radius = np.abs(np.linalg.eigvals(problem.linear.a)).max()
-    suits = problem.blocking.shape[1] <= MOST_CONDENSED and radius <= MOST_GROWTH ** (1 / problem.horizon)
-    return Condensed(problem) if suits else Sparse(problem)
+    small = problem.blocking.shape[1] ** 3 < BREAK_EVEN * problem.horizon * problem.input_rows.stop**2
+    return Condensed(problem) if small and radius <= MOST_GROWTH ** (1 / problem.horizon) else Sparse(problem)
 
 
 class Condensed:

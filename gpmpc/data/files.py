@@ -15,7 +15,9 @@ def decode(content: bytes, encoding: str | None = None) -> str | None:
     """The text with plain line ends, or `None` if the bytes are not text."""
     # Tables have too few words to tell code pages apart, so only the usual ones are on offer.
     encodings = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
-    match = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=1.0).best()
+    matches = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=1.0)
+    # Its own ranking can take a lone Greek letter in UTF-8 for two Windows characters.
+    match = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
     if match is None or "\0" in str(match):
         return None
     return str(match).replace("\r\n", "\n").replace("\r", "\n")

@@ -259,3 +259,9 @@ def test_the_resaved_flotation_record_needs_its_conventions_named(public_data):
     assert (table.shape, table.index[0]) == ((4999, 23), datetime(2017, 3, 10, 1))
     assert table["Starch Flow"].iloc[0] == 3019.53
     assert table["Starch Flow"].isna().sum() == 261
+
+
+@pytest.mark.parametrize("name", ["Δp", "a − b"])
+def test_lone_symbol_in_utf8_is_not_taken_for_windows_text(tmp_path, name):
+    (tmp_path / "log.csv").write_text(f"{name},u\n" + "1.5,2\n" * 50, encoding="utf-8")
+    assert list(read_table(tmp_path / "log.csv")) == [name, "u"]
