@@ -80,7 +80,7 @@ class Condensed:
             "responses": responses[:count, :],
             "hessian": 2 * dot(to_residuals, to_residuals.T),
             "gradient": 2 * dot(to_residuals, problem.residuals(base)) + sensitivity(problem.linear_cost(stored)),
-            "limit_slopes": sensitivity(problem.beyond_limits(stored)).T,
+            "limit_slopes": sensitivity(problem.enforced_in(problem.beyond_limits(stored))).T,
         }
 
     def quadratic(self) -> Quadratic:
@@ -133,7 +133,7 @@ class Sparse:
             hessian=2 * to_residuals.T @ to_residuals,
             gradient=2 * to_residuals.T @ problem.residuals(space.symbol("base"))
             + slopes(problem.linear_cost(trajectory)).T,
-            limit_slopes=slopes(problem.beyond_limits(trajectory)),
+            limit_slopes=slopes(problem.enforced_in(problem.beyond_limits(trajectory))),
             dynamics=slopes(results) - jacobians @ slopes(starts),
             to_trajectory=slopes(trajectory).T,
         )

@@ -21,28 +21,26 @@ class Ipopt:
 
     def __init__(self, problem: Problem) -> None:
         self._space = space = problem.space
+        self._enforced = problem.enforced
         stored, results = space.symbol("trajectory"), problem.output_rows.stop
         shot = ca.MX.sym("results", results, problem.horizon)
         decided = ca.MX.sym("decided", problem.blocking.shape[1])
-        slacks = ca.MX.sym("slacks", space["excess"].size)
+        slacks = ca.MX.sym("slacks", len(problem.enforced))
         unknowns = ca.veccat(shot, decided, slacks)
         trajectory = ca.vertcat(shot, problem.inputs_of(decided))
 
         stds = problem.stds(problem.stages(stored))
         back_offs = problem.back_offs(stds)
-        self._assess = space.routine(
-            stds=stds,
-            back_offs=back_offs,
-            excess=ca.fmax(ca.vec(problem.beyond_limits(stored) + back_offs) - ca.DM(problem.ceilings), 0),
-        )
+        excess = ca.fmax(problem.enforced_in(problem.beyond_limits(stored) + back_offs), 0)
+        self._assess = space.routine(stds=stds, back_offs=back_offs, excess=problem.by_step(excess))
         cost = ca.sumsqr(problem.residuals(trajectory)) + problem.linear_cost(trajectory)
         cost += PENALTY * ca.sum1(slacks + slacks**2)
         changes, rates = problem.limited_changes(decided)
-        beyond = ca.vec(problem.beyond_limits(trajectory) + space.symbol("back_offs")) - slacks
+        beyond = problem.enforced_in(problem.beyond_limits(trajectory) + space.symbol("back_offs")) - slacks
         rows = ca.veccat(beyond, changes, problem.stages(trajectory).results - shot)
         self._row_bounds = {
             "lbg": np.r_[np.full(slacks.numel(), -np.inf), -rates, np.zeros(shot.numel())],
-            "ubg": np.r_[problem.ceilings, rates, np.zeros(shot.numel())],
+            "ubg": np.r_[np.zeros(slacks.numel()), rates, np.zeros(shot.numel())],
         }
         own = {"results", "decided", "slacks"}
         given = [symbol for symbol in ca.symvar(ca.vertcat(cost, rows)) if symbol.name() not in own]
@@ -75,8 +73,7 @@ class Ipopt:
             if not stats["success"]:
                 return Outcome(False, f"IPOPT ended with {stats['return_status']}", iterations)
             space["trajectory"][:] = self._unpack(solution["x"]).full()
-            multipliers = space["multipliers"]
-            multipliers[:] = solution["lam_g"].full()[: multipliers.size].reshape(multipliers.shape, order="F")
+            space["multipliers"].T.flat[self._enforced] = solution["lam_g"].full()[: len(self._enforced), 0]
             self._assess.run()
             if np.allclose(space["back_offs"], used, rtol=0, atol=1e-6):
                 return Outcome(True, "converged", iterations)

@@ -63,8 +63,7 @@ class Problem:
     the limits, and in physical units `last_inputs`, `disturbances`, `targets`, `limits`, `low` and `high`.
 
     Attributes:
-        ceilings: What `beyond_limits + back_offs` may reach, flattened: zero, or infinite where not enforced.
-            The `excess` is how far it goes past that.
+        enforced: Which entries of the limits (rows) by steps (columns), flattened, the plan must keep.
     """
 
     def __init__(
@@ -104,7 +103,7 @@ class Problem:
         self.feedback_delay = feedback_delay or max(reactions, default=1)
         # Before the inputs can act, a limit would only slam them to their bounds for a gain below the noise.
         enforced = np.arange(1, horizon + 1) >= np.array(reactions)[:, None]
-        self.ceilings = np.where(enforced, 0.0, np.inf).ravel(order="F")
+        self.enforced = np.flatnonzero(enforced.T).tolist()
         self._terminal: Array = np.zeros((0, model.state_size + len(self.tracks)))
         if terminal_cost and self.tracks:
             self._terminal = linear.terminal_factor(self._tracking, self._move_weights)
@@ -163,6 +162,14 @@ class Problem:
     def back_offs(self, stds: ca.MX) -> ca.MX:
         """How far the mean must stay inside each limit, shaped like `beyond_limits`."""
         return columns(self.space.symbol("quantiles"), self.horizon) * stds[[side.output for side in self.sides], :]
+
+    def enforced_in(self, by_step: ca.MX) -> ca.MX:
+        """The enforced entries of a matrix shaped like `beyond_limits`, as a column."""
+        return ca.vec(by_step)[self.enforced, :]
+
+    def by_step(self, enforced: ca.MX) -> ca.MX:
+        """The inverse of `enforced_in`, with zeros for the other entries."""
+        return sparse(np.eye(len(self.sides) * self.horizon)[:, self.enforced]) @ enforced
 
     def decided_bounds(self) -> tuple[ca.MX, ca.MX]:
         """The least and the greatest of each decided value."""

@@ -48,7 +48,7 @@ def solve_step(problem: Problem, form: Form, *, soft: bool) -> dict[str, ca.MX]:
     """Solve the QP in the workspace, with hard limits or with a slack for each limit and step."""
     symbol = problem.space.symbol
     hessian, gradient, limit_slopes, dynamics, to_trajectory = form.quadratic()
-    base, gaps, beyond = symbol("base"), symbol("gaps"), ca.vec(symbol("beyond") + symbol("held_back_offs"))
+    base, gaps, beyond = symbol("base"), symbol("gaps"), _beyond(problem)
     limits, count = limit_slopes.shape
     slacks, undecided = limits if soft else 0, count - problem.blocking.shape[1]
     steps_held = sparse(np.diag(np.r_[np.zeros(undecided), problem.blocking.sum(axis=0)]))
@@ -63,7 +63,7 @@ def solve_step(problem: Problem, form: Form, *, soft: bool) -> dict[str, ca.MX]:
         "g": ca.densify(ca.vertcat(gradient, PENALTY * ca.DM.ones(slacks))),
         "a": ca.horzcat(rows, -ca.DM.eye(rows.shape[0])[:, :slacks]),
         "lba": ca.vertcat(-np.inf * ca.DM.ones(limits), gaps, -ca.DM(rates) - changes),
-        "uba": ca.vertcat(ca.DM(problem.ceilings) - beyond, gaps, ca.DM(rates) - changes),
+        "uba": ca.vertcat(-beyond, gaps, ca.DM(rates) - changes),
         "lbx": ca.vertcat(-free, low - decided, ca.DM.zeros(slacks)),
         "ubx": ca.vertcat(free, high - decided, np.inf * ca.DM.ones(slacks)),
     }
@@ -71,7 +71,7 @@ def solve_step(problem: Problem, form: Form, *, soft: bool) -> dict[str, ca.MX]:
     solution = ca.conic("qp", form.plugin, shapes, {"error_on_fail": False, "inputs_check": False} | form.options)(**qp)
     step, multipliers = solution["x"][:count, :], ca.fmax(solution["lam_a"][:limits, :], 0)
     costates = solution["lam_a"][limits : limits + gaps.shape[0], :]
-    excess = ca.fmax(beyond + dot(limit_slopes, step) - ca.DM(problem.ceilings), 0)
+    excess = ca.fmax(beyond + dot(limit_slopes, step), 0)
     cost = symbol("cost")
     predicted_cost = cost + ca.dot(gradient + dot(hessian, step) / 2, step)
     assessment = Assessment(
@@ -86,22 +86,26 @@ def solve_step(problem: Problem, form: Form, *, soft: bool) -> dict[str, ca.MX]:
         "assessment": ca.vertcat(*assessment),
         "start": base,
         "direction": dot(step.T, to_trajectory),
-        "multipliers": multipliers,
+        "multipliers": problem.by_step(multipliers),
         "costates": costates,
-        "excess": excess,
+        "excess": problem.by_step(excess),
     }
 
 
 def merit(problem: Problem) -> ca.MX:
     """The merit at the workspace's linearisation, by the prices that the last QP found."""
-    return _merit(problem, ca.vec(problem.space.symbol("multipliers")), problem.space.symbol("costates"))
+    return _merit(problem, problem.enforced_in(problem.space.symbol("multipliers")), problem.space.symbol("costates"))
 
 
 def _merit(problem: Problem, multipliers: ca.MX, costates: ca.MX) -> ca.MX:
     """The cost, plus what it would take to mend each limit's excess and each gap."""
     symbol = problem.space.symbol
-    excess = ca.fmax(ca.vec(symbol("beyond") + symbol("held_back_offs")), 0)
+    excess = ca.fmax(_beyond(problem), 0)
     return symbol("cost") + ca.dot(multipliers, excess) - ca.dot(costates, symbol("gaps"))
+
+
+def _beyond(problem: Problem) -> ca.MX:
+    return problem.enforced_in(problem.space.symbol("beyond") + problem.space.symbol("held_back_offs"))
 
 
 def _optimality_error(qp: dict[str, ca.MX], solution: dict[str, ca.MX]) -> ca.MX:

@@ -18,6 +18,12 @@ MOST_DELAY = 30
 MOST_SEARCH_ROWS = 5000
 ROWS_PER_REGRESSOR = 5
 
+DELAY_EVIDENCE = 0.15
+"""A dead time must also cut the log of the error's variance by this much.
+
+A linear fit leaves a nonlinear plant's residuals correlated, and some old input then matches them by chance.
+"""
+
 Tap = tuple[int, int]
 """A signal, and how many steps old its value is."""
 
@@ -125,6 +131,6 @@ class _LinearScores:
         used = [self._columns[tap] for tap in [*_taps(lags, self._outputs, delays), (output, -1)]]
         residual_std = np.linalg.cholesky(self._covariance[np.ix_(used, used)])[-1, -1]
         # A dead time is the best of many tries, so it counts as two parameters.
-        return float(
-            2 * self._rows * np.log(residual_std) + np.log(self._rows) * (len(used) + 2 * np.count_nonzero(delays))
-        )
+        per_delay = 2 * np.log(self._rows) + DELAY_EVIDENCE * self._rows
+        misfit = 2 * self._rows * np.log(residual_std)
+        return float(misfit + np.log(self._rows) * len(used) + per_delay * np.count_nonzero(delays))

@@ -173,3 +173,17 @@ def test_weights_nine_orders_apart_and_a_distant_target_still_solve(tank, tank_m
     run = gpmpc.simulate(tank, tank_controller(tank_model, objective=objective, solver=solver), steps=40)
     assert run.metrics["failed_steps"] == 0
     assert run.frame["true_h1"].iloc[-10:].mean() == pytest.approx(13.45, abs=0.05)
+
+
+def test_dead_time_frees_the_same_early_steps_for_every_solver_and_prints_nothing(capfd):
+    delayed = linear_plant(np.array([[0.9, 0.3, 0.0], [0.0, 0.0, 1.0], [0.0, 0.0, 0.0]]), np.eye(3)[:, 2:], noise=1e-3)
+    options = {"objective": [Track("x0", 2.0), Move("u0")], "constraints": [Chance("x0", lower=-1.0, upper=1.0)]}
+    decisions = [
+        gpmpc.NMPC(exact_model(delayed), horizon=horizon, solver=solver, **options).step({"x0": 1.5, "x1": 0, "x2": 0})
+        for solver, horizon in [("ipopt", 20), ("sqp", 20), ("sqp", 150)]
+    ]
+    for decision in decisions:
+        assert decision.status == "converged"
+        assert_allclose(decision.plan["x0"][:4], [1.5, 1.35, 1.215, 1.0], atol=0.01)
+        assert decision.inputs == pytest.approx(decisions[0].inputs, abs=1e-3)
+    assert capfd.readouterr() == ("", "")

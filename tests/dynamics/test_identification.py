@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 import gpmpc
+from gpmpc.dynamics.memory import choose_memory
 
 
 def arx_log(rows=500, seed=0, process=0.02, sensor=0.0, poles=(1, -1.3, 0.5)):
@@ -47,6 +48,12 @@ def test_dead_times_are_found_for_each_output_and_used_in_forecasts():
     assert_allclose(model.forecast(new.iloc[:50], new.iloc[50:90]).mean, new[["y", "z"]].iloc[50:90], atol=0.05)
     fixed = gpmpc.fit_dynamics(log, outputs=["y"], inputs=["u", "w"], lags=1, delays={"u": 11})
     assert fixed.changes[0].noise_std < 0.02
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_dead_time_is_invented_for_a_nonlinear_plant_without_one(tank, seed):
+    log = gpmpc.excite(tank, rows=200, seed=seed)
+    assert not np.any(choose_memory([((log - log.mean()) / log.std()).to_numpy()], 4, None).delays)
 
 
 def test_sensor_noise_is_told_from_process_noise():
