@@ -1,6 +1,6 @@
 """A laboratory flotation cell with its level loop closed.
 
-The cell is synthetic: it is built on published froth relations, and is not calibrated to any experiment.
+The cell is synthetic: its froth relations follow a public simulator, and it is not calibrated to any experiment.
 Its states are in SI units. Its signals are in the units that operators use.
 """
 
