@@ -1,5 +1,7 @@
 """The look of every figure."""
 
+import base64
+import io
 import textwrap
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -48,3 +50,10 @@ def shared_legend(figure: Figure) -> None:
         name: handle for axes in figure.axes for handle, name in zip(*axes.get_legend_handles_labels(), strict=True)
     }
     figure.legend(entries.values(), entries.keys(), loc="outside upper center", ncols=len(entries) or 1)
+
+
+def embedded(figure: Figure) -> str:
+    """The figure as an image's source, so that a page needs no other file."""
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=140)
+    return f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"

@@ -34,6 +34,11 @@ def columns(column: ca.MX | ArrayLike, count: int) -> ca.MX:
     return ca.repmat(_as_expression(column), 1, count)
 
 
+def gather(column: ca.MX, positions: np.ndarray) -> ca.MX:
+    """The entries of a column at these positions, in their shape. A vector of positions gives a column."""
+    return ca.reshape(column[positions.ravel(order="F").tolist(), :], *np.atleast_2d(positions.T).T.shape)
+
+
 def sparse(matrix: Array) -> ca.DM:
     """A constant matrix whose zeros cost nothing."""
     rows, cols = np.nonzero(matrix)
@@ -69,6 +74,13 @@ class Workspace:
         """Store a copy of `value`, and return the array to write new values into."""
         self._arrays[name] = np.array(value, dtype=float, order="F", ndmin=1)
         return self._arrays[name]
+
+    def put(self, name: str, value: ArrayLike) -> None:
+        """Write `value` into the array of this name, which is added if there is none."""
+        if name in self._arrays:
+            self._arrays[name][...] = value
+        else:
+            self.add(name, value)
 
     def symbol(self, name: str) -> ca.MX:
         """An expression that stands for the array of this name."""

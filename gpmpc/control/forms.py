@@ -9,7 +9,7 @@ import casadi as ca
 import numpy as np
 
 from gpmpc.control.problem import Problem
-from gpmpc.dynamics.model import Stages
+from gpmpc.dynamics.stages import Stages
 from gpmpc.symbolic import dot, slope
 
 BREAK_EVEN = 200

@@ -8,6 +8,7 @@ from scipy.linalg import null_space
 
 from gpmpc.dynamics.estimator import drift_for_gain
 from gpmpc.dynamics.model import Model
+from gpmpc.dynamics.stages import constants
 from gpmpc.errors import SettingsError
 from gpmpc.symbolic import Array, columns
 
@@ -28,10 +29,11 @@ class Linearisation(NamedTuple):
     @classmethod
     def at_center(cls, model: Model) -> "Linearisation":
         """The model about its signals' typical values, in internal units."""
-        outputs, inputs, disturbances = (np.zeros(len(s)) for s in (model.outputs, model.inputs, model.disturbances))
-        state, _ = model.initial_state(outputs, inputs, disturbances)
-        at = state, inputs, columns(disturbances, 2), 0 * model.bias_drift
-        _, (gradient,), (gain,), variances = model.stages(*(ca.MX(ca.DM(value)) for value in at))
+        state, _ = model.initial_state(np.zeros((1, len(model.signals))))
+        at = state, 0 * model.inputs.center, columns(0 * model.disturbances.center, 2), 0 * model.bias_drift
+        _, (gradient,), (gain,), variances = model.stepper.stages(
+            constants(model), *(ca.MX(ca.DM(value)) for value in at)
+        )
         jacobian, gains, variances = (ca.evalf(value).full().T for value in (gradient, gain, variances))
         if not np.isfinite(jacobian).all():
             raise SettingsError("The model has no derivative at its nominal point. Move that point, or smooth it.")

@@ -19,7 +19,10 @@ from gpmpc.control.protocol import Decision, Limits, Outlook, Readings, Schedule
 from gpmpc.control.readings import by_name, merged_inputs, read_values, require_readings
 from gpmpc.control.sqp import SQP
 from gpmpc.dynamics.estimator import Estimator
+from gpmpc.dynamics.learned import LearnedModel
+from gpmpc.dynamics.learning import Learner
 from gpmpc.dynamics.model import Model
+from gpmpc.dynamics.stages import load_arrays
 from gpmpc.errors import SettingsError, require_count, require_finite, require_known
 
 SOLVERS: dict[str, Callable[[Problem], Solver]] = {
@@ -47,6 +50,7 @@ class NMPC:
         feedback_delay: How many steps of error a back-off covers. By default, as many as the inputs need to
             act on the limited outputs. `horizon` gives the open-loop spread.
         bias_gain: The least share of each prediction error that is taken as a lasting bias. It removes offset.
+        forgetting: Learn on line, as `model.update` does with this argument. By default the model stays as it is.
         solver: `"sqp"`, `"rti"` (one iteration a step) or `"ipopt"` (the reference).
         guidance: Reserved for priorities and couplings from sensitivity analysis. It must be `None`.
 
@@ -68,6 +72,7 @@ class NMPC:
         terminal_cost: bool = True,
         feedback_delay: int | None = None,
         bias_gain: float = 0.1,
+        forgetting: float | None = None,
         solver: str = "sqp",
         guidance: None = None,
     ) -> None:
@@ -75,7 +80,8 @@ class NMPC:
             raise SettingsError("The objective and the constraints are lists. Put a single one in brackets.")
         if guidance is not None:
             raise SettingsError("This release has no guidance to apply. Set the Move weights and blocks instead.")
-        self.model, self.horizon, self.solver, self.constraints = model, horizon, solver, tuple(constraints)
+        self._model, self._forgetting = model, forgetting
+        self.horizon, self.solver, self.constraints = horizon, solver, tuple(constraints)
         self._check(feedback_delay, bias_gain)
         self.objective = weighted_terms(objective, model)
         self._problem = Problem(
@@ -90,24 +96,38 @@ class NMPC:
             feedback_delay=feedback_delay,
         )
         self._solver = SOLVERS[solver](self._problem)
-        self._estimator = Estimator(model)
+        self._estimator = Estimator(model, sensitive=forgetting is not None)
         self._space = self._problem.space
         least_drift = self._problem.linear.drift_for_gain(bias_gain, len(model.bias_drift))
         self._space["drift"][:] = np.maximum(model.bias_drift, least_drift)
         self.reset()
 
     @property
+    def model(self) -> Model:
+        """The model that it plans with, with all that it has learned on line."""
+        return self._model if self._learner is None else self._learner.model
+
+    @property
     def quantiles(self) -> list[float]:
         """Each constraint's present back-off, in standard deviations."""
         return [back_off.quantile for back_off in self._back_offs]
 
-    def reset(self, inputs: Readings | None = None, history: pd.DataFrame | None = None) -> None:
-        """Forget the past. `inputs` are those now applied, and `history` is the log up to the last step.
+    def use(self, model: LearnedModel) -> None:
+        """Plan with an updated model from the next step on. The estimate, the plan and the back-offs carry over."""
+        if not (isinstance(model, LearnedModel) and model.shares_structure(self._model)):
+            raise SettingsError("That model is not an update of this controller's own. Build a new NMPC for it.")
+        self._model = model
+        self._load_model()
 
+    def reset(self, inputs: Readings | None = None, history: pd.DataFrame | None = None) -> None:
+        """Forget the past, and what was learned on line.
+
+        `inputs` are those now applied, and `history` is the log up to the last step.
         Without either, the plant is taken to rest at the first readings, with the inputs that they name, or
         else at the model's typical inputs.
         """
-        model = self.model
+        model = self._model
+        self._load_model()
         last_inputs = np.clip(model.inputs.center, *self._problem.bounds.T)
         disturbances = model.disturbances.center
         if history is not None:
@@ -135,7 +155,7 @@ class NMPC:
         preview: Schedules | None = None,
     ) -> Decision:
         """Decide the inputs for this step. See `Controller.step` for the options."""
-        model, space = self.model, self._space
+        model, space = self._model, self._space
         last_inputs = self._inputs_since_last_step(readings, applied)
         outputs, unread = read_values(readings, model.outputs.names)
         disturbances, held = read_values(readings, model.disturbances.names, self._disturbances)
@@ -174,8 +194,8 @@ class NMPC:
         return f"NMPC(horizon={self.horizon}, solver={self.solver!r}){parts}"
 
     def _check(self, feedback_delay: int | None, bias_gain: float) -> None:
-        if not isinstance(self.model, Model):
-            raise SettingsError(f"NMPC needs a dynamic model, not a {type(self.model).__name__}. Use fit_dynamics.")
+        if not isinstance(self._model, Model):
+            raise SettingsError(f"NMPC needs a dynamic model, not a {type(self._model).__name__}. Use fit_dynamics.")
         require_count(self.horizon, "The horizon")
         if feedback_delay is not None:
             require_count(feedback_delay, "feedback_delay")
@@ -187,8 +207,19 @@ class NMPC:
             if not isinstance(constraint, Chance):
                 raise SettingsError(f"{constraint!r} is not a constraint. Use Chance, or bounds for an input.")
 
+    def _load_model(self) -> None:
+        load_arrays(self._model, self._space)
+        load_arrays(self._model, self._estimator.space)
+        self._learner: Learner | None = None
+        if self._forgetting is not None:
+            if not isinstance(self._model, LearnedModel):
+                raise SettingsError(
+                    "A PhysicsModel has nothing to learn. Use fit_dynamics(..., physics=) for a hybrid."
+                )
+            self._learner = Learner(self._model, self._estimator, self._forgetting)
+
     def _inputs_since_last_step(self, readings: Readings, applied: Readings | None) -> list[float]:
-        model, last_inputs = self.model, self._last_inputs
+        model, last_inputs = self._model, self._last_inputs
         if self._first_step:
             require_readings(readings, model.outputs.names + model.disturbances.names)
             if not self._inputs_known:
@@ -199,15 +230,17 @@ class NMPC:
         estimator, space = self._estimator, self._space
         if self._estimating:
             estimator.update(outputs, self._last_inputs, self._disturbances)
+            if self._learner and self._learner.observe():
+                space["weights"][:] = estimator.weights
         else:
-            estimator.start(outputs, self._last_inputs, self._disturbances)
+            estimator.start(np.array([outputs + self._last_inputs + self._disturbances]))
         self._estimating = True
         space["estimate"][:], space["covariance"][:] = estimator.mean, estimator.covariance
         space["last_inputs"][:] = self._last_inputs
 
     def _start_at_rest(self) -> None:
         """The first guess after a reset or a failure, when there is no plan to shift: nothing moves."""
-        model = self.model
+        model = self._model
         state, inputs = self._estimator.mean[: model.state_size], model.inputs.scale(np.array(self._last_inputs))
         self._space["trajectory"].T[:] = np.r_[state, np.zeros(len(model.outputs)), inputs]
 
@@ -215,11 +248,11 @@ class NMPC:
         plan, problem = self._space["trajectory"].copy(), self._problem
         means, moves = plan[problem.output_rows], plan[problem.input_rows]
         return Outlook(
-            self.model.outputs, self.model.inputs, np.array(outputs), means, self._space["stds"].copy(), moves
+            self._model.outputs, self._model.inputs, np.array(outputs), means, self._space["stds"].copy(), moves
         )
 
     def _limits_given_way(self) -> str:
-        outputs, notes = self.model.outputs, ""
+        outputs, notes = self._model.outputs, ""
         for side, excess in zip(self._problem.sides, self._space["excess"].tolist(), strict=True):
             if (worst := max(excess)) > NEGLIGIBLE:
                 notes += (
@@ -241,6 +274,6 @@ class NMPC:
     def _next_inputs(self) -> list[float]:
         wanted, space = self._last_inputs, self._space
         if self._last_plan is not None:
-            wanted = self.model.inputs.unscale(self._last_plan.moves[:, self._plan_age]).tolist()
+            wanted = self._model.inputs.unscale(self._last_plan.moves[:, self._plan_age]).tolist()
         limits = space["low"].tolist(), space["high"].tolist(), self._problem.rates.tolist()
         return list(map(within_limits, wanted, self._last_inputs, *limits))

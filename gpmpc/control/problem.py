@@ -18,7 +18,8 @@ from gpmpc.control.chance import Chance
 from gpmpc.control.linearisation import Linearisation
 from gpmpc.control.objective import Maximize, Minimize, Move, Term, Track, signal_spreads
 from gpmpc.control.spread import reading_variances
-from gpmpc.dynamics.model import Model, Stages
+from gpmpc.dynamics.model import Model
+from gpmpc.dynamics.stages import Stages, load_arrays
 from gpmpc.errors import require_known
 from gpmpc.symbolic import Array, Workspace, columns, sparse
 
@@ -120,7 +121,8 @@ class Problem:
     def stages(self, trajectory: ca.MX) -> Stages:
         """The model's step from each state of the trajectory, beginning with the estimate."""
         size, estimate = self.model.state_size, self.space.symbol("estimate")
-        return self.model.stages(
+        return self.model.stepper.stages(
+            self.space.symbol,
             ca.horzcat(estimate[:size], trajectory[:size, : self.horizon - 1]),
             trajectory[self.input_rows, :],
             self.model.disturbances.scale_columns(self.space.symbol("disturbances")),
@@ -228,6 +230,7 @@ class Problem:
             "excess": (sides, horizon),
         }
         space = Workspace()
+        load_arrays(model, space)
         for name, shape in shapes.items():
             space.add(name, np.zeros(shape))
         return space

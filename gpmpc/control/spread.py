@@ -2,7 +2,7 @@
 
 import casadi as ca
 
-from gpmpc.dynamics.model import Stages
+from gpmpc.dynamics.stages import Stages
 from gpmpc.symbolic import dot
 
 

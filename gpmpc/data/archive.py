@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gpmpc.data.files import PathLike, write_atomically
-from gpmpc.errors import ArchiveError
+from gpmpc.errors import ArchiveError, SettingsError
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -49,6 +49,8 @@ def read_archive(path: PathLike, builders: Mapping[str, Callable[[Tree], Stored]
         manifest = _read_manifest(path)
         if manifest["version"] <= FORMAT_VERSION:
             return builders[manifest["kind"]](manifest["content"])
+    except SettingsError:
+        raise
     except OSError as error:
         raise ArchiveError(f"Cannot open {path}: {error.strerror}. Check the path and the file.") from error
     except _DAMAGE as error:

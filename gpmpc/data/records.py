@@ -1,25 +1,46 @@
-"""Cutting logs into evenly sampled records."""
+"""Turning a log's clock into evenly sampled records."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.ndimage import median_filter
 
 from gpmpc.errors import DataError
 from gpmpc.symbolic import Array
 
-JITTER = 0.4
-"""A step within this share of the usual one counts as regular. Any other is a gap."""
+BRIDGED_ROWS = 2
+"""This many absent rows in a row count as missing cells. More are a gap."""
+
+RARE = 0.05
+"""The share of steps that may be out of order, or far too short, in a log that is otherwise regular."""
+
+
+class Record(NamedTuple):
+    """Rows that follow each other without a gap, and for each the position of the log's row that it stands for."""
+
+    values: Array
+    rows: np.ndarray
 
 
 def row_times(frame: pd.DataFrame) -> Array:
     """Each row's time: seconds for dates and durations, else the index's own numbers, else its position."""
     index = frame.index
     if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex):
-        return (index.values - index.values[:1]) / np.timedelta64(1, "s")
-    return index.to_numpy(dtype=float) if index.dtype.kind in "iuf" else np.arange(float(len(index)))
+        times = (index.values - index.values[:1]) / np.timedelta64(1, "s")
+    else:
+        times = index.to_numpy(dtype=float) if index.dtype.kind in "iuf" else np.arange(float(len(index)))
+    if not np.isfinite(times).all():
+        raise DataError(f"Data row {index.isna().argmax() + 1} has no time. Give it one, or remove it.")
+    return times
+
+
+def has_clock(frame: pd.DataFrame) -> bool:
+    """Row labels that count up by one say nothing about time."""
+    return frame.index.dtype.kind in "fmM" or (len(frame) > 1 and float(np.median(np.diff(row_times(frame)))) > 1)
 
 
 def time_unit(frame: pd.DataFrame) -> str:
@@ -33,31 +54,88 @@ def time_unit(frame: pd.DataFrame) -> str:
 
 def sampling_time(logs: Sequence[pd.DataFrame]) -> float:
     """The mean of the logs' regular steps."""
-    steps = np.concatenate([_forward_steps(log) for log in logs])
+    steps = np.concatenate([np.diff(row_times(log)) for log in logs])
+    if np.sum(steps < 0) > 1 + RARE * len(steps):
+        raise DataError("Time often runs backwards in the log. Sort it, as with log.sort_index().")
+    steps = steps[steps > 0]
     if not len(steps):
-        raise DataError("A log needs at least two rows to have a sampling time. Use a longer log.")
-    usual = np.quantile(steps, 0.5, method="lower")
-    return float(steps[np.abs(steps / usual - 1) <= JITTER].mean())
+        raise DataError("A log needs at least two rows with different times to have a step. Use a longer log.")
+    usual = float(np.quantile(steps, 0.5, method="lower"))
+    regular = steps[_absent_rows(steps, usual) == 0]
+    return float(regular.mean()) if len(regular) else usual
 
 
-def split_at_gaps(log: pd.DataFrame, dt: float) -> list[pd.DataFrame]:
-    """The stretches of `log` in which rows follow each other every `dt`."""
-    steps = _forward_steps(log)
-    if np.sum(steps < (1 - JITTER) * dt) > 1 + 0.05 * len(steps):
-        raise DataError(
-            f"The log's step is mostly {dt:g} {time_unit(log)}, but often far shorter, as before row "
-            f"{log.index[int(steps.argmin()) + 1]}. Resample it to one rate."
-        )
-    edges = [0, *(np.flatnonzero(np.abs(steps / dt - 1) > JITTER) + 1), len(log)]
-    return [log.iloc[start:stop] for start, stop in pairwise(edges)]
+def same_step(step: float, other: float, rows: int) -> bool:
+    """Whether a step that was measured on this many rows is the other one."""
+    return abs(step / other - 1) <= 0.05 + 1 / rows
 
 
-def _forward_steps(log: pd.DataFrame) -> Array:
-    steps = np.diff(row_times(log))
-    if not (steps > 0).all():
-        row = int(np.argmin(steps > 0)) + 1
-        raise DataError(
-            f"Time does not advance from {log.index[row - 1]} to {log.index[row]} (data row {row + 1}). "
-            "Sort the log and merge rows that share a stamp, or pass separate runs as a list of logs."
-        )
-    return steps
+def correlation_time(deviations: Array) -> float:
+    """How many rows' deviations from zero count as one independent value."""
+    spectrum = np.abs(np.fft.rfft(deviations, 2 * len(deviations))) ** 2
+    covariances = np.fft.irfft(spectrum)[: len(deviations) // 4 + 1]
+    lasting = np.logical_and.accumulate(covariances > 0.05 * covariances[0])
+    return float(max(2 * covariances[lasting].sum() / (covariances[0] + 1e-300) - 1, 1))
+
+
+def even_records(
+    record: Record, times: Array, outputs: int, step: float, dt: float | None, counts: Counter[str]
+) -> list[Record]:
+    """Cut rows that are about `step` apart at their gaps, and resample them if `dt` is given or they are irregular.
+
+    The first `outputs` columns may have missing values. `counts` is told what was done.
+    """
+    records = []
+    for run in np.split(np.arange(len(times)), np.flatnonzero(np.diff(times) < 0) + 1):
+        stamps, firsts = np.unique(times[run], return_index=True)
+        counts["rows averaged with another of the same time"] += len(run) - len(firsts)
+        merged = _merged(Record(record.values[run], record.rows[run]), firsts)
+        absent = _absent_rows(np.diff(stamps), step)
+        irregular = np.sum(absent < 0) > 1 + RARE * len(absent)
+        gaps = np.flatnonzero(absent > (BRIDGED_ROWS + 3 * irregular)) + 1
+        for rows in np.split(np.arange(len(stamps)), gaps):
+            piece = Record(merged.values[rows], merged.rows[rows])
+            if dt or irregular:
+                counts[f"rows resampled to a step of {dt or step:.4g}"] += len(rows)
+                records.append(_resampled(piece, stamps[rows], outputs, dt or step))
+            else:
+                records.append(_bridged(piece, absent[rows[:-1]], outputs, counts))
+    counts["gaps, which no lag spans"] += len(records) - 1
+    return records
+
+
+def _absent_rows(steps: Array, step: float) -> np.ndarray:
+    """How many rows each step skips, or −1 if it is one too many. Jitter comes back, and so is neither."""
+    lateness = np.r_[0, np.cumsum(steps / step - 1)]
+    return np.round(np.diff(median_filter(lateness, 9, mode="nearest"))).astype(int)
+
+
+def _merged(record: Record, firsts: np.ndarray) -> Record:
+    """The rows from each of `firsts` up to the next, averaged."""
+    present = np.isfinite(record.values)
+    totals, numbers = (np.add.reduceat(part, firsts) for part in (np.where(present, record.values, 0), 1.0 * present))
+    return Record(totals / np.where(numbers, numbers, np.nan), np.maximum.reduceat(record.rows, firsts))
+
+
+def _bridged(record: Record, absent: np.ndarray, outputs: int, counts: Counter[str]) -> Record:
+    counts["rows averaged with another of the same time"] += int(np.sum(absent < 0))
+    counts["absent rows, bridged with the inputs held"] += int(absent[absent > 0].sum())
+    merged = _merged(record, np.flatnonzero(np.r_[True, absent >= 0]))
+    sources = np.repeat(np.arange(len(merged.rows)), 1 + np.r_[absent[absent >= 0], 0])
+    values = merged.values[sources]
+    values[np.r_[False, np.diff(sources) == 0], :outputs] = np.nan
+    return Record(values, merged.rows[sources])
+
+
+def _resampled(record: Record, times: Array, outputs: int, dt: float) -> Record:
+    """Outputs by their nearest reading, the rest by their mean over the step. The last row stays where it is."""
+    grid = times[-1] - dt * np.arange(int((times[-1] - times[0]) / dt + 1e-6), -2, -1)
+    nearest = [
+        pd.Series(column, times).dropna().reindex(grid[:-1], method="nearest", tolerance=dt / 2)
+        for column in record.values[:, :outputs].T
+    ]
+    ends = np.append(times, grid[-1])
+    areas = np.cumsum(record.values[:, outputs:] * np.diff(ends)[:, None], axis=0)
+    means = [np.diff(np.interp(grid, ends, np.r_[0, area])) / dt for area in areas.T]
+    rows = record.rows[np.searchsorted(times, grid[:-1] + 1e-6 * dt, side="right") - 1]
+    return Record(np.column_stack([*nearest, *means]), rows)

@@ -36,20 +36,45 @@ class Signals:
     def __post_init__(self) -> None:
         object.__setattr__(self, "names", tuple(self.names))
         freeze_arrays(self, "center", "spread", "low", "high")
-        if any(array.shape != (len(self),) for array in (self.center, self.spread, self.low, self.high)):
+        if any(array.shape != (len(self),) for array in self._arrays):
             raise ValueError(f"the signals {self.names} need one value each")
 
     @classmethod
     def measure(cls, names: Sequence[str], values: Array) -> "Signals":
-        """The signals whose samples are the columns of `values`."""
-        low, high = values.min(axis=0), values.max(axis=0)
+        """The signals whose samples are the columns of `values`. NaN is no sample."""
+        for name, count in zip(names, np.isfinite(values).sum(axis=0), strict=True):
+            if not count:
+                raise DataError(f"Column {name!r} has no usable value. Leave it out, or use another log.")
+        low, high = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
         for name, least, most in zip(names, low, high, strict=True):
             if most - least <= 1e-12 * abs(most):
                 raise DataError(
                     f"Column {name!r} is constant at {least:g}, so nothing can be learned about it. "
                     "Leave it out, or use a log in which it moves."
                 )
-        return cls(tuple(names), values.mean(axis=0), values.std(axis=0), low, high)
+        return cls(tuple(names), np.nanmean(values, axis=0), np.nanstd(values, axis=0), low, high)
+
+    @classmethod
+    def about(cls, nominal: Mapping[str, float]) -> "Signals":
+        """Signals of which no data are known. A spread is a tenth of the nominal value, or 1 if that is zero."""
+        center = np.array(list(nominal.values()), dtype=float)
+        unlimited = np.full(len(center), np.inf)
+        return cls(tuple(nominal), center, np.where(center == 0, 1.0, np.abs(center) / 10), -unlimited, unlimited)
+
+    @classmethod
+    def join(cls, groups: Sequence["Signals"]) -> "Signals":
+        """Several groups as one."""
+        arrays = (np.concatenate(parts) for parts in zip(*(group._arrays for group in groups), strict=True))
+        return cls(tuple(name for group in groups for name in group.names), *arrays)
+
+    def select(self, names: Sequence[str]) -> "Signals":
+        """Those of these names, in this order."""
+        positions = [self.names.index(name) for name in names]
+        return Signals(tuple(names), *(array[positions] for array in self._arrays))
+
+    @property
+    def _arrays(self) -> tuple[Array, ...]:
+        return self.center, self.spread, self.low, self.high
 
     def __len__(self) -> int:
         return len(self.names)
@@ -71,6 +96,11 @@ class Signals:
         """`scale` for an expression with one column per time."""
         count = values.shape[1]
         return (values - columns(self.center, count)) / columns(self.spread, count)
+
+    def unscale_columns(self, values: ca.MX) -> ca.MX:
+        """`unscale` for an expression with one column per time."""
+        count = values.shape[1]
+        return values * columns(self.spread, count) + columns(self.center, count)
 
 
 def distinct_names(**roles: str | Iterable[str]) -> list[tuple[str, ...]]:

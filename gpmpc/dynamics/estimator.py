@@ -7,16 +7,18 @@ import casadi as ca
 import numpy as np
 import pandas as pd
 
-from gpmpc.data.records import JITTER, row_times, sampling_time, split_at_gaps
-from gpmpc.data.signals import signal_values
-from gpmpc.dynamics.propagation import add_step_arrays, reading_moments, step_from
-from gpmpc.errors import DataError
+from gpmpc.dynamics.logs import latest_record
+from gpmpc.dynamics.propagation import Step, carried_over, carry_over, next_step
 from gpmpc.symbolic import Array, Workspace, dot
 
 if TYPE_CHECKING:
     from gpmpc.dynamics.model import Model
 
 Values = Array | Sequence[float]
+
+MISMATCH_RATE = 0.05
+WILD = 4.0
+"""A surprise counts as no more than this many times the recent ones, so that one wild reading weighs little."""
 
 
 def drift_for_gain(gain: Array | float, noise: Array) -> Array:
@@ -27,98 +29,97 @@ def drift_for_gain(gain: Array | float, noise: Array) -> Array:
 class Estimator:
     """Follows the state and the biases from readings in physical units. It skips a non-finite reading.
 
+    A `sensitive` one also follows how its estimate depends on the model's weights, as forecasts and learning need.
+
     Attributes:
         mean: The state, then the biases, in internal units.
         covariance: Of `mean`.
+        sensitivity: Of `mean`, with a row per weight.
+        weights: The model's, which learning overwrites.
         drift: The variance of each bias's random walk over one step.
         disturbances: The latest ones.
         expected: The last readings' mean, as predicted before they arrived.
         expected_std: Their standard deviation.
+        surprises: Each reading less what was expected after those before it, in standard deviations. 0 if missing.
+        mismatch: The recent mean square of each output's surprises, and at least 1. It grows while the model is wrong.
+        slopes: The derivative of those expectations in the same units, with a row per weight.
     """
 
-    def __init__(self, model: "Model") -> None:
+    def __init__(self, model: "Model", *, sensitive: bool = False) -> None:
         self._model = model
-        self._space = space = Workspace()
-        add_step_arrays(model, space)
-        self.mean, self.covariance, self.drift = space["mean"], space["covariance"], space["drift"]
-        self.disturbances, self._earlier_disturbances = space["disturbances"], space["earlier_disturbances"]
-        self._outputs, self._inputs = space.add("outputs", model.outputs.center), space["inputs"]
-        self._filter = space.routine(**self._filter_step())
-        self.expected, self.expected_std = space["expected"], space["expected_std"]
-
-    def start(self, outputs: Values, inputs: Values, disturbances: Values) -> None:
-        """Begin from the first readings, as if the plant had rested there."""
-        model = self._model
-        state, covariance = model.initial_state(
-            model.outputs.scale(np.array(outputs)),
-            model.inputs.scale(np.array(inputs)),
-            model.disturbances.scale(np.array(disturbances)),
+        self.space = space = Workspace()
+        step = next_step(model, space, sensitive=sensitive)
+        self._outputs, self._earlier_outputs = (
+            space.add(name, model.outputs.center) for name in ("outputs", "earlier")
         )
-        self.mean[:] = np.pad(state, (0, len(self.drift)))
-        self.covariance[:] = np.pad(covariance, (0, len(self.drift)))
-        self.disturbances[:] = disturbances
+        self.mismatch = space.add("mismatch", np.ones(len(model.outputs)))
+        self._filter = space.routine(**self._corrected(step))
+        self.mean, self.covariance, self.sensitivity = space["mean"], space["covariance"], space["sensitivity"]
+        self.weights, self.drift, self.disturbances = space["weights"], space["drift"], space["disturbances"]
+        self.expected, self.expected_std, self.surprises = space["expected"], space["expected_std"], space["surprises"]
+
+    @property
+    def slopes(self) -> Array:
+        """See the class."""
+        return self.space["slopes"].reshape(-1, len(self._outputs))
+
+    def start(self, rows: Array) -> None:
+        """Begin at the last of these rows of (outputs, inputs, disturbances). See `Model.initial_state`."""
+        model, biases = self._model, (0, len(self.drift))
+        state, covariance = model.initial_state(model.signals.scale(rows))
+        self.mean[:], self.covariance[:], self.sensitivity[:] = np.pad(state, biases), np.pad(covariance, biases), 0
+        self.mismatch[:] = 1
+        self._outputs[:], _, self.disturbances[:] = model.roles.split(rows[-1])
 
     def update(self, outputs: Values, inputs: Values, disturbances: Values) -> None:
         """Advance one step, during which `inputs` were applied, and take in the new readings."""
-        self._earlier_disturbances[:] = self.disturbances
-        self._outputs[:], self._inputs[:], self.disturbances[:] = outputs, inputs, disturbances
+        space = self.space
+        space["earlier_disturbances"][:], self._earlier_outputs[:] = self.disturbances, self._outputs
+        self._outputs[:], space["inputs"][:], self.disturbances[:] = outputs, inputs, disturbances
         self._filter.run()
-        self.mean[:], self.covariance[:] = self._space["next_mean"], self._space["next_covariance"]
+        carry_over(space)
+        self.mismatch[:] = space["next_mismatch"]
 
-    def follow(self, log: pd.DataFrame) -> Iterator[int]:
-        """Take in a log row by row, starting afresh at its start and at each gap. Yields each row's position."""
-        outputs, inputs, disturbances = log_arrays(self._model, log)
-        records = record_numbers(self._model, log)
-        for row in range(len(log)):
-            if row and records[row] == records[row - 1]:
-                self.update(outputs[row], inputs[row - 1], disturbances[row])
-            else:
-                self.start(outputs[row], inputs[row], disturbances[row])
+    def follow(self, record: Array) -> Iterator[int]:
+        """Start afresh, and take in a record. Yields each row's position, from the first that fills the memory."""
+        outputs, inputs, disturbances = self._model.roles.split(record)
+        first = min(self._model.lead, len(record) - 1)
+        self.start(record[: first + 1])
+        yield first
+        for row in range(first + 1, len(record)):
+            self.update(outputs[row], inputs[row - 1], disturbances[row])
             yield row
 
     def replay(self, past: pd.DataFrame) -> tuple[Array, Array]:
-        """Take in a whole log. Returns its last inputs and disturbances."""
-        _, inputs, disturbances = log_arrays(self._model, past)
-        if not len(past):
-            raise DataError("The past has no rows. Give at least the latest one.")
-        for _row in self.follow(past):
+        """Take in a log from its last gap on. Returns its last inputs and disturbances."""
+        record = latest_record(self._model, past)
+        for _row in self.follow(record):
             pass
-        return inputs[-1], disturbances[-1]
+        _, inputs, disturbances = self._model.roles.split(record[-1])
+        return inputs, disturbances
 
-    def _filter_step(self) -> dict[str, ca.MX]:
-        model, symbol, size = self._model, self._space.symbol, len(self.mean)
-        step = step_from(model, self._space)
-        mean, covariance = step.mean, step.covariance(symbol("covariance"), step.error_variances, symbol("drift"))
-        expected = reading_moments(model, mean, ca.diag(covariance))
-        readings = model.outputs.scale_columns(symbol("outputs"))
+    def _corrected(self, step: Step) -> dict[str, ca.MX]:
+        outputs, symbol, size = self._model.outputs, self.space.symbol, len(self.space["mean"])
+        mean, covariance, sensitivity = step
+        expected = {
+            "expected": ca.DM(outputs.center) + mean[size:] * ca.DM(outputs.spread),
+            "expected_std": ca.sqrt(ca.diag(covariance)[size:]) * ca.DM(outputs.spread),
+        }
+        readings, arrivals, surprises, slopes = outputs.scale_columns(symbol("outputs")), [], [], []
         # One reading at a time: this needs no matrix inverse, and a missing one just drops out.
-        for index in range(len(model.outputs)):
+        for index, name in enumerate(outputs.names):
             row, arrived = size + index, ca.fabs(readings[index]) < 1e300
-            gain = arrived * covariance[:, row] / covariance[row, row]
-            mean += gain * ca.if_else(arrived, readings[index] - mean[row], 0)
-            covariance -= dot(gain, covariance[row, :])
-        covariance = covariance[:size, :size]
-        return expected | {"next_mean": mean[:size], "next_covariance": (covariance + covariance.T) / 2}
-
-
-def log_arrays(model: "Model", log: pd.DataFrame) -> tuple[Array, Array, Array]:
-    """A log's outputs, which may have missing values, and its inputs and disturbances, which may not."""
-    return (
-        signal_values(log, model.outputs.names, allow_missing=True),
-        signal_values(log, model.inputs.names),
-        signal_values(log, model.disturbances.names),
-    )
-
-
-def record_numbers(model: "Model", log: pd.DataFrame) -> np.ndarray:
-    """For each row of a log, how many gaps lie before it."""
-    # Row labels that count up by one say nothing about time.
-    if len(log) < 2 or (log.index.dtype.kind not in "fmM" and (np.diff(row_times(log)) == 1).all()):
-        return np.zeros(len(log), dtype=int)
-    if len(log) > 2 and abs(sampling_time([log]) / model.dt - 1) > JITTER:
-        raise DataError(
-            f"The rows are {sampling_time([log]):g} apart, but the model's step is {model.dt:g}. "
-            "Resample them, or drop the time index if they are one step apart."
-        )
-    lengths = [len(record) for record in split_at_gaps(log, model.dt)]
-    return np.repeat(np.arange(len(lengths)), lengths)
+            if name in self._model.held:
+                arrived *= symbol("outputs")[index] != symbol("earlier")[index]
+            arrivals.append(arrived)
+            scale = arrived / ca.sqrt(covariance[row, row])
+            gain = scale * covariance[:, row]
+            surprises.append(scale * ca.if_else(arrived, readings[index] - mean[row], 0))
+            slopes.append(scale * sensitivity[:, row])
+            mean, covariance = mean + gain * surprises[-1], covariance - dot(gain, gain.T)
+            sensitivity = sensitivity - dot(slopes[-1], gain.T)
+        mismatch = symbol("mismatch")
+        bounded = ca.fmin(ca.fmax(ca.vcat(surprises), -WILD * ca.sqrt(mismatch)), WILD * ca.sqrt(mismatch))
+        mismatch = ca.fmax(mismatch + MISMATCH_RATE * ca.vcat(arrivals) * (bounded**2 - mismatch), 1)
+        learned = {"surprises": bounded, "slopes": ca.hcat(slopes), "next_mismatch": mismatch}
+        return expected | learned | carried_over(Step(mean, covariance, sensitivity), size)

@@ -1,7 +1,6 @@
 """Forecasts of a model's outputs, with their spread."""
 
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import TYPE_CHECKING
 
 import casadi as ca
@@ -9,77 +8,96 @@ import numpy as np
 import pandas as pd
 
 from gpmpc.data.signals import signal_values
-from gpmpc.dynamics.estimator import Estimator, record_numbers
-from gpmpc.dynamics.propagation import add_step_arrays, reading_moments, step_from
-from gpmpc.errors import DataError, SettingsError
-from gpmpc.symbolic import Array, Workspace, dot
+from gpmpc.dynamics.calibration import REFERENCE, Calibration, gaussian_width
+from gpmpc.dynamics.estimator import Estimator
+from gpmpc.dynamics.logs import require_following
+from gpmpc.dynamics.propagation import carried_over, carry_over, next_step
+from gpmpc.dynamics.stages import load_arrays
+from gpmpc.errors import SettingsError
+from gpmpc.symbolic import Array, Workspace
 
 if TYPE_CHECKING:
     from gpmpc.dynamics.model import Model
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Forecast:
-    """The mean and standard deviation of future readings, with one column per output."""
+    """Future readings, with one column per output.
+
+    Attributes:
+        model_std: The standard deviation that the model's own uncertainty and noise give, before calibration.
+            It is widened as far as the latest readings of the past surprised the model.
+        steps: How far ahead each row was.
+    """
 
     mean: pd.DataFrame
-    std: pd.DataFrame
+    model_std: pd.DataFrame
+    steps: np.ndarray
+    calibration: Calibration | None
+
+    @property
+    def std(self) -> pd.DataFrame:
+        """The calibrated standard deviation: that of the Gaussian with the same 90 % interval."""
+        return self._half_width(REFERENCE) / float(gaussian_width(REFERENCE))
 
     def interval(self, coverage: float = 0.9) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """The lower and upper ends of the central Gaussian interval."""
+        """The lower and upper ends of the band that held this share of held-out readings, at each step ahead."""
         if not 0 < coverage < 1:
             raise SettingsError(f"The coverage must lie between 0 and 1, but is {coverage}. Write 90 % as 0.9.")
-        half_width = NormalDist().inv_cdf((1 + coverage) / 2) * self.std
-        return self.mean - half_width, self.mean + half_width
+        return self.mean - self._half_width(coverage), self.mean + self._half_width(coverage)
+
+    def _half_width(self, coverage: float) -> pd.DataFrame:
+        return self.model_std * (
+            self.calibration.width(coverage, self.steps) if self.calibration else gaussian_width(coverage)
+        )
+
+    def __repr__(self) -> str:
+        return repr(pd.concat({"mean": self.mean, "std": self.std}, axis=1))
 
 
 class Forecaster:
-    """Runs an estimate forward without readings.
-
-    A GP that is wrong at one step is wrong in the same way at the next. So the sensitivity to the model's
-    uncertain weights is carried along, and only the rest of each error counts as fresh noise.
-    """
+    """Runs its `estimator`'s estimate forward without readings, with the weights' errors lasting throughout."""
 
     def __init__(self, model: "Model") -> None:
+        self._model, self.estimator = model, Estimator(model, sensitive=True)
         self._space = space = Workspace()
-        add_step_arrays(model, space)
-        step, size = step_from(model, space), len(space["mean"])
-        space.add("sensitivity", np.zeros((step.error_loadings.shape[0], size)))
-        sensitivity = dot(space.symbol("sensitivity"), step.from_estimate) + dot(step.error_loadings, step.from_errors)
-        fresh = ca.fabs(step.error_variances - ca.sum1(step.error_loadings**2).T)
-        covariance = step.covariance(space.symbol("covariance"), fresh, space.symbol("drift"))
+        step, size = next_step(model, space, sensitive=True), len(self.estimator.mean)
+        load_arrays(model, space, lasting_apart=True)
         self._advance = space.routine(
-            **reading_moments(model, step.mean, ca.diag(covariance) + ca.sum1(sensitivity**2).T),
-            next_mean=step.mean[:size],
-            next_covariance=covariance[:size, :size],
-            next_sensitivity=sensitivity[:, :size],
+            expected=step.mean[size:],
+            variances=ca.diag(step.covariance)[size:],
+            slopes=ca.vec(step.sensitivity[:, size:]),
+            **carried_over(step, size),
         )
 
-    def run(self, estimator: Estimator, inputs: Array, disturbances: Array) -> tuple[Array, Array]:
-        """The mean and standard deviation of the readings after each row of inputs."""
-        space = self._space
-        space["mean"][:], space["covariance"][:], space["sensitivity"][:] = estimator.mean, estimator.covariance, 0
-        space["disturbances"][:] = estimator.disturbances
-        mean, std = np.empty((2, len(inputs), len(space["expected"])))
+    def run(self, inputs: Array, disturbances: Array) -> tuple[Array, Array]:
+        """The mean and the model's standard deviation of the readings after each row of inputs."""
+        space, model = self._space, self._model
+        for name in ("mean", "covariance", "sensitivity", "disturbances"):
+            space[name][:] = self.estimator.space[name]
+        mean, variances = np.empty((2, len(inputs), len(model.outputs)))
+        slopes = np.empty((len(inputs), len(space["slopes"])))
         for row in range(len(inputs)):
             space["earlier_disturbances"][:] = space["disturbances"]
             space["inputs"][:], space["disturbances"][:] = inputs[row], disturbances[row]
             self._advance.run()
-            mean[row], std[row] = space["expected"], space["expected_std"]
-            for name in ("mean", "covariance", "sensitivity"):
-                space[name][:] = space[f"next_{name}"].reshape(space[name].shape)
-        return mean, std
+            mean[row], variances[row], slopes[row] = space["expected"], space["variances"], space["slopes"]
+            carry_over(space)
+        by_group = np.hsplit(
+            slopes.reshape(mean.size, len(model.weights)), np.cumsum([b.size for b in model.beliefs], dtype=int)
+        )
+        for belief, own in zip(model.beliefs, by_group, strict=False):
+            variances += np.sum((own @ belief.root.T) ** 2, axis=1).reshape(mean.shape)
+        return model.outputs.unscale(mean), model.outputs.spread * np.sqrt(np.abs(variances) * self.estimator.mismatch)
 
 
 def forecast(model: "Model", past: pd.DataFrame, future: pd.DataFrame) -> Forecast:
     """Filter `past`, then run on without readings."""
-    estimator = Estimator(model)
-    last_inputs, _ = estimator.replay(past)
+    forecaster = Forecaster(model)
+    last_inputs, _ = forecaster.estimator.replay(past)
     inputs, disturbances = (signal_values(future, given.names) for given in (model.inputs, model.disturbances))
-    # Plain row labels may start anywhere, but a clock must run on from the past.
-    timed = future.index.dtype.kind in "fmM" and future.index.dtype.kind == past.index.dtype.kind
-    if record_numbers(model, pd.DataFrame(index=past.index[-1:].append(future.index)) if timed else future).any():
-        raise DataError("The future has a gap in its time index, or after the past. Give a row for every step.")
+    require_following(model, past, future)
     # A row's inputs act on the next row's outputs.
-    moments = Forecaster(model).run(estimator, np.vstack([last_inputs, inputs])[:-1], disturbances)
-    return Forecast(*(pd.DataFrame(values, future.index, list(model.outputs.names)) for values in moments))
+    moments = forecaster.run(np.vstack([last_inputs, inputs])[:-1], disturbances)
+    mean, std = (pd.DataFrame(values, future.index, list(model.outputs.names)) for values in moments)
+    return Forecast(mean, std, np.arange(1, len(future) + 1), model.calibration)

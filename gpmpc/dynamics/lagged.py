@@ -1,154 +1,151 @@
-"""A dynamic model made of one GP per output, on the recent values of every signal."""
+"""A dynamic model made of one GP per output, on the recent values of the signals."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import casadi as ca
 import numpy as np
-import pandas as pd
 
-from gpmpc.data.archive import Tree, write_archive
-from gpmpc.data.files import PathLike
-from gpmpc.data.signals import Signals, freeze_arrays
-from gpmpc.dynamics.memory import Memory
-from gpmpc.dynamics.model import Model, Stages
+from gpmpc.data.archive import Tree
+from gpmpc.data.signals import freeze_arrays
+from gpmpc.dynamics.learned import LearnedModel
+from gpmpc.dynamics.memory import Memory, Tap
+from gpmpc.dynamics.stages import Causes, Term
+from gpmpc.gp.belief import Belief
+from gpmpc.gp.kernels import Linear
 from gpmpc.gp.regression import GP
-from gpmpc.symbolic import Array, columns, dot, sparse
+from gpmpc.symbolic import Array
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class LaggedModel(Model):
-    """s[k+1] = s[k] + g(x[k], u[k], d[k]) + bias + process noise, and y[k] = s[k] + sensor noise.
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class LaggedModel(LearnedModel):
+    """s[k+1] = s[k] + g(recent s, u and d) + bias + process noise, and y[k] = s[k] + sensor noise.
 
-    The state x holds the past values of s, u and d that `memory` needs. The biases act on the update, where they can be
-    detected even if an output integrates.
+    The state holds the past values that the GPs look at. The biases act on the update, where they can be detected
+    even if an output integrates.
 
     Attributes:
-        changes: g, as one GP per output. Its inputs are in internal units, and its target is physical.
+        taps: For each output, the (signal, age) of each input of its GP.
+        changes: g, as one GP per output, in physical units.
+        differenced: If false, g gives s[k+1] itself.
         process_noise: Its variance for each output, in internal units.
         sensor_noise: Likewise.
         drift: Likewise, for one step of the bias's random walk.
-        rows: How many rows it was fitted on.
-        gaps: How many gaps in time the logs had. No lag spans one.
     """
 
-    outputs: Signals
-    inputs: Signals
-    disturbances: Signals
-    dt: float
-    memory: Memory
+    stored_as = "lagged"
+
+    taps: tuple[tuple[Tap, ...], ...]
     changes: tuple[GP, ...]
+    differenced: bool = True
     process_noise: Array
     sensor_noise: Array
     drift: Array
-    rows: int
-    gaps: int
 
     def __post_init__(self) -> None:
         freeze_arrays(self, "process_noise", "sensor_noise", "drift")
 
     @property
-    def lags(self) -> int:
-        """How many values of each signal a GP looks at."""
-        return self.memory.lags
+    def kind(self) -> str:
+        return "arx" if all(isinstance(gp.posterior.kernel, Linear) for gp in self.changes) else "lagged"
 
     @property
-    def delays(self) -> pd.DataFrame:
-        """The dead time in steps, from each input and disturbance (columns) to each output (rows)."""
-        return pd.DataFrame(
-            self.memory.delays, list(self.outputs.names), [*self.inputs.names, *self.disturbances.names]
-        )
+    def lags(self) -> int:
+        """How many values of an output the GPs look at."""
+        return max(self._memory.depths[: len(self.outputs)])
 
     @property
     def state_size(self) -> int:
-        return len(self.memory.layout) - len(self.inputs) - len(self.disturbances)
+        return len(self._memory)
+
+    @property
+    def lead(self) -> int:
+        return self._memory.lead
+
+    @property
+    def process_variances(self) -> Array:
+        return self.process_noise
+
+    @property
+    def sensor_variances(self) -> Array:
+        return self.sensor_noise
 
     @property
     def bias_drift(self) -> Array:
         return self.drift
 
-    def initial_state(self, outputs: Array, inputs: Array, disturbances: Array) -> tuple[Array, Array]:
-        signals = [signal for signal, _ in self.memory.layout[: self.state_size]]
-        read = np.isfinite(outputs)
-        resting = np.r_[np.where(read, outputs, 0.0), inputs, disturbances]
-        variances = np.r_[np.where(read, self.sensor_noise, 1.0), 0 * inputs, 0 * disturbances]
-        return resting[signals], np.diag(variances)[np.ix_(signals, signals)]
+    @cached_property
+    def weights(self) -> Array:
+        return np.concatenate([gp.posterior.weights for gp in self.changes])
 
-    def stages(self, states: ca.MX, inputs: ca.MX, disturbances: ca.MX, biases: ca.MX) -> Stages:
-        count, decided = states.shape[1], self.state_size + len(self.inputs)
-        values = ca.vertcat(states, inputs, disturbances[:, :count])
-        means, variances, slopes, to_jacobian = [], [], [], []
-        shift, entry = self._structure()
-        for output, (gp, used, points, ratio) in enumerate(self._gps(values)):
-            mean, variance, slope = gp.posterior.linearised(points)
-            means.append(float(gp.target.center.item() / self.outputs.spread[output]) + ratio * mean)
-            variances.append(ratio**2 * variance)
-            slopes.append(slope)
-            to_values = np.eye(decided, values.shape[0])[:, used] * ratio / gp.inputs.spread
-            to_jacobian.append(np.kron(entry[:, [output]], to_values))
-        gradients = columns(shift[:, :decided].ravel(), count) + sparse(np.hstack(to_jacobian)) @ ca.vcat(slopes)
-        return Stages(
-            results=dot(shift, values) + dot(entry, ca.vcat(means) + columns(biases, count)),
-            gradients=ca.horzsplit(ca.reshape(gradients, decided, -1), len(shift)),
-            error_gains=[ca.MX(ca.DM(np.vstack([entry.T, np.eye(len(shift))[self.state_size :]])))] * count,
-            error_variances=ca.vertcat(
-                ca.vcat(variances) + columns(self.process_noise, count), columns(self.sensor_noise, count)
-            ),
+    @property
+    def beliefs(self) -> tuple[Belief, ...]:
+        return tuple(gp.posterior.belief for gp in self.changes)
+
+    @cached_property
+    def terms(self) -> tuple[Term, ...]:
+        terms, first = [], 0
+        for gp, taps in zip(self.changes, self.taps, strict=True):
+            posterior, signals = gp.posterior, [signal for signal, _ in taps]
+            center, spread = self.signals.center[signals], self.signals.spread[signals]
+            terms.append(
+                Term(
+                    posterior.kernel,
+                    posterior.basis,
+                    used=self._memory.positions(taps),
+                    weights=first + np.arange(len(posterior.basis))[None],
+                    amplitudes=np.ones(1),
+                    center=(gp.inputs.center - center) / spread,
+                    spread=gp.inputs.spread / spread,
+                    factor=posterior.factor,
+                )
+            )
+            first += len(posterior.basis)
+        return tuple(terms)
+
+    def advance(self, state: ca.SX, inputs: ca.SX, disturbances: ca.SX, causes: Causes) -> ca.SX:
+        predicted = ca.vcat(
+            [gp.target.center + gp.target.spread * own for gp, own in zip(self.changes, causes.gps, strict=True)]
         )
+        if self.differenced:
+            outputs = state[: len(self.outputs)] + predicted / ca.DM(self.outputs.spread)
+        else:
+            outputs = self.outputs.scale_columns(predicted)
+        return self._memory.shifted(state, ca.vertcat(inputs, disturbances), outputs + causes.biases + causes.noises)
 
-    def error_loadings(self, state: ca.MX, inputs: ca.MX, disturbances: ca.MX) -> ca.MX:
-        gps = self._gps(ca.vertcat(state, inputs, disturbances))
-        loadings = [ratio * gp.posterior.loadings(points) for gp, _, points, ratio in gps]
-        return ca.diagcat(*loadings, ca.MX(0, len(self.outputs)))
+    def read(self, state: ca.SX, inputs: ca.SX, disturbances: ca.SX, causes: Causes) -> ca.SX:
+        return state[: len(self.outputs)]
 
-    def draw(self, seed: int) -> "LaggedModel":
-        """One model that the data allow: each GP's mean is replaced by a draw from its posterior."""
-        rng = np.random.default_rng(seed)
-        return replace(self, changes=tuple(replace(gp, posterior=gp.posterior.draw(rng)) for gp in self.changes))
+    def initial_state(self, rows: Array) -> tuple[Array, Array]:
+        cells = self._memory.cells(rows)
+        variances = np.zeros(rows.shape)
+        variances[:, : len(self.outputs)] = self.sensor_noise
+        unread = ~np.isfinite(rows)
+        variances[unread] = 1.0
+        # Entries that are filled from one cell share its error.
+        return np.where(unread, 0.0, rows).flat[cells], (cells[:, None] == cells) * variances.flat[cells]
 
-    def summary(self) -> str:
-        """The structure, the data used, and each GP's fit."""
-        heading = f"Lagged GP model: lags {self.lags}, step {self.dt:.4g}, {self.rows} rows, {self.gaps} gaps"
-        delays = [
-            f"dead time from {given} to {output}: {steps} steps"
-            for output, row in self.delays.iterrows()
-            for given, steps in row.items()
-            if steps
-        ]
-        return "\n  ".join([heading, *delays, *(gp.summary() for gp in self.changes)])
+    def with_weights(self, weights: Sequence[Array], beliefs: Sequence[Belief]) -> Self:
+        groups = zip(self.changes, weights, beliefs, strict=True)
+        changes = (replace(gp, posterior=gp.posterior.revised(own, belief)) for gp, own, belief in groups)
+        return replace(self, changes=tuple(changes))
 
-    __repr__ = summary
-
-    def save(self, path: PathLike) -> None:
-        """Write the model to a file that `gpmpc.load` opens."""
-        write_archive(path, "lagged", asdict(self))
+    def describe(self) -> list[str]:
+        return [f"lags {self.lags}", *(gp.summary() for gp in self.changes)]
 
     @classmethod
-    def from_tree(cls, tree: Tree) -> "LaggedModel":
+    def from_tree(cls, tree: Tree) -> Self:
         """The inverse of `dataclasses.asdict`."""
-        parts: Tree = {role: Signals(**tree[role]) for role in ("outputs", "inputs", "disturbances")}
-        parts["changes"] = tuple(map(GP.from_tree, tree["changes"]))
-        parts["memory"] = Memory(tree["memory"]["lags"], tuple(map(tuple, tree["memory"]["delays"])))
-        model = cls(**tree | parts)
-        signals = len(model.outputs) + model.delays.shape[1]
-        if [len(gp.inputs) for gp in model.changes] != [signals * model.lags] * len(model.outputs) or not model.dt > 0:
-            raise ValueError("its parts do not match")
-        return model
+        changes = tuple(map(GP.from_tree, tree["changes"]))
+        return cls._restored(tree, changes=changes, taps=tuple(tuple(map(tuple, own)) for own in tree["taps"]))
 
-    def _structure(self) -> tuple[Array, Array]:
-        """The matrices in: result = shift × (x, u, d) + entry × changes."""
-        layout, outputs = self.memory.layout, len(self.outputs)
-        results = layout[: self.state_size] + layout[:outputs]
-        shift, entry = np.zeros((len(results), len(layout))), np.zeros((len(results), outputs))
-        for row, (signal, age) in enumerate(results):
-            shift[row, layout.index((signal, max(age - 1, 0)))] = 1
-            if age == 0:
-                entry[row, signal] = 1
-        return shift, entry
+    def _delays(self) -> list[list[int]]:
+        given = range(len(self.outputs), len(self.signals))
+        return [[min((age for signal, age in own if signal == each), default=0) for each in given] for own in self.taps]
 
-    def _gps(self, values: ca.MX) -> Iterator[tuple[GP, list[int], ca.MX, float]]:
-        """Each output's GP, the rows of (x, u, d) that it uses, its points, and the scale of its target."""
-        for output, gp in enumerate(self.changes):
-            used = [self.memory.layout.index(tap) for tap in self.memory.taps(output)]
-            ratio = float(gp.target.spread.item() / self.outputs.spread[output])
-            yield gp, used, gp.inputs.scale_columns(values[used, :]), ratio
+    @cached_property
+    def _memory(self) -> Memory:
+        taps = [(output, 0) for output in range(len(self.outputs))] + [tap for own in self.taps for tap in own]
+        return Memory.holding(taps, len(self.outputs), len(self.signals))

@@ -1,49 +1,44 @@
 """The one form of every dynamic model, which is all that the estimator and the controller see."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from functools import cached_property
 
 import casadi as ca
+import numpy as np
 import pandas as pd
 
+from gpmpc.data.preparation import Roles
 from gpmpc.data.signals import Signals
+from gpmpc.dynamics.calibration import Calibration
 from gpmpc.dynamics.forecast import Forecast, forecast
+from gpmpc.dynamics.stages import Causes, Stepper, Term
+from gpmpc.gp.belief import Belief
 from gpmpc.symbolic import Array
-
-
-class Stages(NamedTuple):
-    """Steps of a model, linearised, in internal units.
-
-    A step maps the state x[k], the inputs u[k] and independent errors e to the result (x[k+1], y[k+1]),
-    where y is what the sensors read. The first errors have the estimator's biases as their mean.
-
-    Attributes:
-        results: One column per step.
-        gradients: For each step, ∂resultᵀ/∂(x, u): a row per state and input, a column per result.
-        error_gains: For each step, ∂resultᵀ/∂e.
-        error_variances: One column per step.
-    """
-
-    results: ca.MX
-    gradients: list[ca.MX]
-    error_gains: list[ca.MX]
-    error_variances: ca.MX
 
 
 class Model(ABC):
     """A stochastic state-space model with named signals.
 
+    A kind of model writes its equations in `advance` and `read`, in internal units, and lists its GPs in `terms`.
+    Its `stepper` then evaluates and differentiates them.
+
     Attributes:
-        outputs: What the sensors read.
+        outputs: What the sensors read. Each has a bias, which the estimator follows.
         inputs: What a controller sets.
         disturbances: What is measured, but not set.
         dt: The time of one step.
+        clean: Whether spikes, codes and stuck readings are taken out of the logs that it is given.
+        held: The outputs that are slow assays. A repeat of one is no new reading.
+        calibration: What held-out errors said about the model's intervals.
     """
 
     outputs: Signals
     inputs: Signals
     disturbances: Signals
     dt: float
+    clean: bool = True
+    held: tuple[str, ...] = ()
+    calibration: Calibration | None = None
 
     @property
     @abstractmethod
@@ -52,23 +47,68 @@ class Model(ABC):
 
     @property
     @abstractmethod
-    def bias_drift(self) -> Array:
-        """The variance of each bias's random walk over one step."""
+    def process_variances(self) -> Array:
+        """The variance of each independent noise that `advance` takes."""
+
+    @property
+    @abstractmethod
+    def sensor_variances(self) -> Array:
+        """The variance of each output's reading about `read`."""
 
     @abstractmethod
-    def initial_state(self, outputs: Array, inputs: Array, disturbances: Array) -> tuple[Array, Array]:
-        """The mean and covariance of x, given one row in internal units. An output may be missing."""
+    def advance(self, state: ca.SX, inputs: ca.SX, disturbances: ca.SX, causes: Causes) -> ca.SX:
+        """x[k+1], from x[k], u[k] and d[k]."""
 
     @abstractmethod
-    def stages(self, states: ca.MX, inputs: ca.MX, disturbances: ca.MX, biases: ca.MX) -> Stages:
-        """One step from each column of `states` and `inputs`, all at once.
+    def read(self, state: ca.SX, inputs: ca.SX, disturbances: ca.SX, causes: Causes) -> ca.SX:
+        """y[k] without sensor noise, from x[k], u[k−1] and d[k]. It may use the weights and the biases."""
 
-        `disturbances` has one column more, for the time that the last step ends. `biases` is one column.
+    @abstractmethod
+    def initial_state(self, rows: Array) -> tuple[Array, Array]:
+        """The mean and covariance of x at the last of up to `lead + 1` rows, if the plant rested before the first.
+
+        The rows hold the outputs, which may be missing, the inputs and the disturbances, in internal units.
         """
 
-    @abstractmethod
-    def error_loadings(self, state: ca.MX, inputs: ca.MX, disturbances: ca.MX) -> ca.MX:
-        """The part of one step's errors that lasts: e = loadingsᵀ ξ, with one standard normal ξ for all steps."""
+    @property
+    def lead(self) -> int:
+        """How many earlier rows the state remembers."""
+        return 0
+
+    @property
+    def bias_drift(self) -> Array:
+        """The variance of each bias's random walk over one step."""
+        return np.zeros(len(self.outputs))
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        """The GPs whose values `advance` takes."""
+        return ()
+
+    @property
+    def weights(self) -> Array:
+        """All that was learned and can be learned further."""
+        return np.zeros(0)
+
+    @property
+    def beliefs(self) -> tuple[Belief, ...]:
+        """How well the weights are known, in consecutive groups that are independent of each other."""
+        return ()
+
+    @property
+    def roles(self) -> Roles:
+        """The signals' names."""
+        return Roles(self.outputs.names, self.inputs.names, self.disturbances.names)
+
+    @cached_property
+    def signals(self) -> Signals:
+        """The outputs, the inputs and the disturbances together."""
+        return Signals.join([self.outputs, self.inputs, self.disturbances])
+
+    @cached_property
+    def stepper(self) -> Stepper:
+        """The compiled equations."""
+        return Stepper(self)
 
     def forecast(self, past: pd.DataFrame, future: pd.DataFrame) -> Forecast:
         """Predict the outputs in the rows that follow `past`.

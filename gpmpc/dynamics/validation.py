@@ -1,18 +1,64 @@
 """Testing a model's forecasts on rows that it was not fitted on."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from gpmpc.dynamics.estimator import Estimator, log_arrays, record_numbers
 from gpmpc.dynamics.forecast import Forecast, Forecaster
+from gpmpc.dynamics.logs import records_for
 from gpmpc.dynamics.model import Model
 from gpmpc.errors import DataError, require_count
+from gpmpc.symbolic import Array
 
 COVERAGE = 0.9
 MOST_ORIGINS = 1000
+RECENT = 3
+WARM_UP = 500
+"""How many rows before the first forecast the estimator sees."""
+
+
+class Trials(NamedTuple):
+    """Forecasts beside the readings, by forecast, step ahead and output. NaN marks what was not forecast or read.
+
+    Attributes:
+        recent: The last `RECENT` readings of each output before each forecast, the latest first.
+    """
+
+    mean: Array
+    std: Array
+    readings: Array
+    recent: Array
+
+    @classmethod
+    def join(cls, parts: Sequence["Trials"]) -> "Trials":
+        """Several sets as one."""
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @property
+    def errors(self) -> Array:
+        """Readings less forecasts."""
+        return self.readings - self.mean
+
+
+def forecast_along(
+    forecaster: Forecaster, model: Model, record: Array, steps: Mapping[int, int], horizon: int
+) -> Trials:
+    """Forecast from some rows of a record, for as many `steps` as each has. None may precede the model's `lead`."""
+    outputs, inputs, disturbances = model.roles.split(record)
+    mean, std, readings = np.full((3, len(steps), horizon, len(model.outputs)), np.nan)
+    slots, first = {row: slot for slot, row in enumerate(steps)}, max(min(steps) - WARM_UP, 0)
+    for position in forecaster.estimator.follow(record[first : max(steps) + 1]):
+        if (row := first + position) in slots:
+            ahead, slot = slice(row + 1, row + 1 + steps[row]), (slots[row], slice(steps[row]))
+            mean[slot], std[slot] = forecaster.run(inputs[row : row + steps[row]], disturbances[ahead])
+            readings[slot] = outputs[ahead]
+    filled = pd.DataFrame(outputs[first : max(steps) + 1]).ffill().bfill().to_numpy()
+    return Trials(
+        mean, std, readings, filled[np.maximum(np.array(list(steps))[:, None] - first - np.arange(RECENT), 0)]
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +70,8 @@ class Validation:
         held_rmse: That of holding the last reading, which any useful model beats.
         coverage: The share of readings inside the model's 90 % interval.
         chained: Forecasts over the whole horizon, laid end to end.
+        readings: What `chained` forecast, without the faulty readings.
+        residuals: The errors one step ahead, by the row that was forecast.
         origins: How many forecasts were made.
     """
 
@@ -31,48 +79,74 @@ class Validation:
     held_rmse: pd.DataFrame
     coverage: pd.DataFrame
     chained: Forecast
+    readings: pd.DataFrame
+    residuals: pd.DataFrame
     origins: int
+
+    @property
+    def steps_shown(self) -> list[int]:
+        """The first, the middle and the last step."""
+        return sorted({1, (len(self.rmse) + 1) // 2, len(self.rmse)})
 
 
 def validate(model: Model, log: pd.DataFrame, *, start: int = 1, horizon: int = 20) -> Validation:
     """Forecast the rows of `log` from position `start` on, given the logged inputs and disturbances.
 
-    A forecast is made from every row, or from 1,000 evenly spread ones. None crosses a gap.
+    A forecast is made from every row, or from the rows in stretches that add up to 1,000. None crosses a gap.
     """
     require_count(horizon, "The horizon")
     require_count(start, "start")
-    outputs, inputs, disturbances = log_arrays(model, log)
-    records = record_numbers(model, log)
-    possible = [row for row in range(start - 1, len(log) - 1) if records[row] == records[row + 1]]
-    if not any(row + horizon < len(log) and records[row] == records[row + horizon] for row in possible):
+    records = records_for(model, log)
+    possible = [
+        (number, int(row))
+        for number, record in enumerate(records)
+        for row in np.flatnonzero(record.rows[1:] >= start)
+        if row >= model.lead
+    ]
+    if not any(row + horizon < len(records[number].rows) for number, row in possible):
         raise DataError(
             f"No {horizon} rows after row {start} follow without a gap. Use more rows or a shorter horizon."
         )
-    origins = {row: slot for slot, row in enumerate(possible[:: -(-len(possible) // MOST_ORIGINS)])}
+    # Runs of consecutive rows show the residuals' correlation, which a stride would hide.
+    runs = np.array_split(np.array(possible), max(len(possible) // 100, 1))
+    chosen = np.vstack([runs[at] for at in np.unique(np.linspace(0, len(runs) - 1, MOST_ORIGINS // 100, dtype=int))])
 
-    errors, held_errors, stds = np.full((3, len(origins), horizon, len(model.outputs)), np.nan)
-    chained = np.full((2, *outputs.shape), np.nan)
-    estimator, forecaster = Estimator(model), Forecaster(model)
-    for row in estimator.follow(log):
-        if row in origins:
-            steps = int(np.sum(records[row + 1 : row + 1 + horizon] == records[row]))
-            ahead, slot = slice(row + 1, row + 1 + steps), (origins[row], slice(steps))
-            mean, stds[slot] = forecaster.run(estimator, inputs[row : row + steps], disturbances[ahead])
-            errors[slot], held_errors[slot] = outputs[ahead] - mean, outputs[ahead] - outputs[row]
-            if np.isnan(chained[0, row + 1, 0]):
-                chained[:, ahead] = mean, stds[slot]
+    forecaster, parts, labels = Forecaster(model), [], []
+    for number in np.unique(chosen[:, 0]):
+        record, rows = records[number], chosen[chosen[:, 0] == number, 1]
+        steps = {row: min(horizon, len(record.rows) - 1 - row) for row in rows.tolist()}
+        parts.append(forecast_along(forecaster, model, record.values, steps, horizon))
+        labels.append(record.rows[np.minimum(rows[:, None] + np.arange(1, horizon + 1), len(record.rows) - 1)])
+    return _summarised(model, Trials.join(parts), log.index, np.vstack(labels))
 
-    def average(values: np.ndarray) -> pd.DataFrame:
-        means = np.ma.masked_array(values, np.isnan(held_errors)).mean(axis=0).filled(np.nan)
-        return pd.DataFrame(means, pd.RangeIndex(1, horizon + 1, name="steps ahead"), list(model.outputs.names))
 
-    inside = np.abs(errors) <= NormalDist().inv_cdf((1 + COVERAGE) / 2) * stds
+def _summarised(model: Model, trials: Trials, index: pd.Index, rows: np.ndarray) -> Validation:
+    """`rows` has the position in the log of each forecast's each step."""
+    count, horizon, _ = trials.mean.shape
+    names, steps = list(model.outputs.names), np.broadcast_to(np.arange(1, horizon + 1), rows.shape)
+
+    def selected(marked: np.ndarray) -> tuple[Forecast, pd.DataFrame]:
+        mean, std, readings = (pd.DataFrame(values[marked], index[rows[marked]], names) for values in trials[:3])
+        return Forecast(mean, std, steps[marked], model.calibration), readings
+
+    def average(values: Array) -> pd.DataFrame:
+        means = np.ma.masked_array(values, np.isnan(trials.readings)).mean(axis=0).filled(np.nan)
+        return pd.DataFrame(means, pd.RangeIndex(1, horizon + 1, name="steps ahead"), names)
+
+    every, readings = selected(np.ones(rows.shape, dtype=bool))
+    low, high = every.interval(COVERAGE)
+    inside = ((low <= readings) & (readings <= high)).to_numpy().reshape(trials.mean.shape)
+    end_to_end, covered = np.zeros(rows.shape, dtype=bool), -1
+    for origin in range(count):
+        if rows[origin, 0] > covered:
+            end_to_end[origin], covered = np.isfinite(trials.mean[origin, :, 0]), rows[origin, -1]
+    chained, chained_readings = selected(end_to_end)
     return Validation(
-        rmse=average(errors**2) ** 0.5,
-        held_rmse=average(held_errors**2) ** 0.5,
+        rmse=average(trials.errors**2) ** 0.5,
+        held_rmse=average((trials.readings - trials.recent[:, :1]) ** 2) ** 0.5,
         coverage=average(inside),
-        chained=Forecast(
-            *(pd.DataFrame(values, log.index, list(model.outputs.names)).iloc[start:] for values in chained)
-        ),
-        origins=len(origins),
+        chained=chained,
+        readings=chained_readings,
+        residuals=pd.DataFrame(trials.errors[:, 0], index[rows[:, 0]], names),
+        origins=count,
     )

@@ -31,10 +31,10 @@ def condition_exactly(kernel: Kernel, noise: float, points: Array, targets: Arra
 
 def condition_compressed(kernel: Kernel, noise: float, points: Array, targets: Array, max_basis: int) -> Posterior:
     """Titsias's posterior on all the data, with a basis of at most `max_basis` of the points."""
-    basis = _choose_basis(kernel, LEFT_OVER * noise, points[spread_rows(len(points), CANDIDATE_ROWS)], max_basis)
+    basis = choose_basis(kernel, LEFT_OVER * noise, points[spread_rows(len(points), CANDIDATE_ROWS)], max_basis)
     rows = spread_rows(len(points), CHECKED_ROWS)
     error = _compression_error(kernel, noise, basis, points[rows], targets[rows])
-    return replace(_project(kernel, noise, basis, points, targets), compression_error=error)
+    return replace(project(kernel, noise, basis, points, targets), compression_error=error)
 
 
 def spread_rows(count: int, most: int) -> np.ndarray:
@@ -46,7 +46,7 @@ def _noisy_root(kernel: Kernel, noise: float, points: Array) -> Array:
     return cholesky(kernel(points, points.T) + noise * np.eye(len(points)), lower=True)
 
 
-def _choose_basis(kernel: Kernel, tolerance: float, points: Array, max_basis: int) -> Array:
+def choose_basis(kernel: Kernel, tolerance: float, points: Array, max_basis: int) -> Array:
     """Pivoted Cholesky: keep adding the point whose prior variance the basis explains least."""
     left_over = kernel.diagonal(points.T)[0].copy()
     tolerance = max(tolerance, 1e-12 * left_over.max())
@@ -63,7 +63,7 @@ def _choose_basis(kernel: Kernel, tolerance: float, points: Array, max_basis: in
     return points[pivots]
 
 
-def _project(kernel: Kernel, noise: float, basis: Array, points: Array, targets: Array) -> Posterior:
+def project(kernel: Kernel, noise: float, basis: Array, points: Array, targets: Array) -> Posterior:
     """Bayesian linear regression on the features L⁻¹ k(Z, z), whose weights have a white prior."""
     prior = kernel(basis, basis.T)
     root = _noisy_root(kernel, 1e-14 * prior.diagonal().max(), basis)
@@ -81,6 +81,6 @@ def _project(kernel: Kernel, noise: float, basis: Array, points: Array, targets:
 
 
 def _compression_error(kernel: Kernel, noise: float, basis: Array, points: Array, targets: Array) -> float:
-    mean, variance = _project(kernel, noise, basis, points, targets).moments(points.T)
+    mean, variance = project(kernel, noise, basis, points, targets).moments(points.T)
     exact_mean = targets - noise * cho_solve((_noisy_root(kernel, noise, points), True), targets)
     return float(np.max(np.abs(mean - exact_mean) / np.sqrt(variance + noise)))

@@ -78,8 +78,8 @@ PROFILES = {"se": _squared_exponential, "matern32": _matern32, "matern52": _mate
 OPERATORS = {"+": operator.add, "*": operator.mul}
 
 
-Gradient = Callable[[Array, Matrix], Matrix]
-"""From weights w and factors F, to Σ_j w_j F_jn ∂k(basis_j, point_n)/∂point_n, as an expression.
+Gradient = Callable[[Matrix], Matrix]
+"""From factors F, to Σ_j F_jn ∂k(basis_j, point_n)/∂point_n, as an expression.
 
 It is written by hand because CasADi's own derivative of a product does not use BLAS.
 """
@@ -118,8 +118,8 @@ class Stationary(_Covariance):
         right = algebra.stack([points, algebra.dot(metric, points * points), np.ones((1, points.shape[1]))])
         value, derivative = PROFILES[self.profile](algebra.dot(left, right), self.alpha)
 
-        def gradient(weights: Array, factors: Matrix) -> Matrix:
-            sums = dot(left[:, :-1].T * self.variance * weights, derivative() * factors)
+        def gradient(factors: Matrix) -> Matrix:
+            sums = dot(left[:, :-1].T * self.variance, derivative() * factors)
             return sums[:-1, :] + dot(2 * metric.T, sums[-1, :]) * points
 
         return self.variance * value, gradient
@@ -143,8 +143,8 @@ class Linear(_Covariance):
     def with_gradient(self, basis: Array, points: Matrix) -> tuple[Matrix, Gradient]:
         slopes = basis * self.variances
 
-        def gradient(weights: Array, factors: Matrix) -> Matrix:
-            return dot(slopes.T * weights, factors * ca.DM.ones(len(basis), points.shape[1]))
+        def gradient(factors: Matrix) -> Matrix:
+            return dot(slopes.T, factors)
 
         return algebra_of(points).dot(slopes, points), gradient
 
@@ -167,10 +167,10 @@ class Combination(_Covariance):
         left, left_gradient = self.left.with_gradient(basis, points)
         right, right_gradient = self.right.with_gradient(basis, points)
 
-        def gradient(weights: Array, factors: Matrix) -> Matrix:
+        def gradient(factors: Matrix) -> Matrix:
             if self.sign == "+":
-                return left_gradient(weights, factors) + right_gradient(weights, factors)
-            return left_gradient(weights, factors * right) + right_gradient(weights, factors * left)
+                return left_gradient(factors) + right_gradient(factors)
+            return left_gradient(factors * right) + right_gradient(factors * left)
 
         return OPERATORS[self.sign](left, right), gradient
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import casadi as ca
 import numpy as np
 
 from gpmpc.data.archive import Tree
 from gpmpc.data.signals import freeze_arrays
+from gpmpc.gp.belief import Belief, square_root, whitening
 from gpmpc.gp.kernels import Kernel, Matrix, algebra_of, kernel_from_tree
 from gpmpc.symbolic import Array
 
@@ -48,35 +48,28 @@ class Posterior:
 
     def moments(self, points: Matrix) -> tuple[Matrix, Matrix]:
         """The mean and the latent variance as rows, for an array or expression with one point per column."""
-        return self._moments(points, self.kernel(self.basis, points))
-
-    def linearised(self, points: ca.MX) -> tuple[ca.MX, ca.MX, ca.MX]:
-        """`moments`, and then the mean's gradient, with one column per point."""
-        covariances, gradient = self.kernel.with_gradient(self.basis, points)
-        return *self._moments(points, covariances), gradient(self.weights, 1.0)
-
-    def _moments(self, points: Matrix, covariances: Matrix) -> tuple[Matrix, Matrix]:
-        algebra = algebra_of(points)
-        explained = algebra.dot(np.ones((1, len(self.factor))), algebra.dot(self.factor, covariances) ** 2)
-        # Rounding can leave a tiny negative variance. Unlike a clip at zero, `abs` lets a NaN through.
-        variance = algebra.abs(self.kernel.diagonal(points) - explained)
-        return algebra.dot(self.weights[None], covariances), variance
-
-    def loadings(self, points: Matrix) -> Matrix:
-        """Columns whose inner products are the posterior covariances of the points, within the basis's span."""
-        return algebra_of(points).dot(self._weight_root, self.kernel(self.basis, points))
-
-    def draw(self, rng: np.random.Generator) -> "Posterior":
-        """A GP whose mean is one function drawn from this posterior, within the basis's span."""
-        return replace(self, weights=self.weights + rng.standard_normal(len(self._weight_root)) @ self._weight_root)
+        covariances = self.kernel(self.basis, points)
+        mean = algebra_of(points).dot(self.weights[None], covariances)
+        return mean, latent_variance(self.kernel, self.factor, points, covariances)
 
     @cached_property
-    def _weight_root(self) -> Array:
-        """S, such that SᵀS is the posterior covariance of the weights."""
-        prior, directions = np.linalg.eigh(self.kernel(self.basis, self.basis.T))
-        resolved = prior > 1e-14 * prior[-1]
-        root, directions = np.sqrt(prior[resolved]), directions[:, resolved]
-        # In coordinates where the prior is white, the posterior covariance is I − explainedᵀ explained.
-        explained = self.factor @ (directions * root)
-        variances, axes = np.linalg.eigh(np.eye(len(root)) - explained.T @ explained)
-        return ((directions / root) @ (axes * np.sqrt(np.abs(variances)))).T
+    def belief(self) -> Belief:
+        """How well the weights are known. It covers the functions within the basis's span."""
+        white, root = whitening(self.kernel(self.basis, self.basis.T))
+        explained = self.factor @ root.T
+        return Belief(white, np.eye(len(white)) - explained.T @ explained)
+
+    def revised(self, weights: Array, belief: Belief) -> "Posterior":
+        """The GP on the same basis with these weights, known this well."""
+        if belief is self.belief:
+            return replace(self, weights=weights)
+        factor = square_root(np.eye(len(belief.covariance)) - belief.covariance) @ belief.prior_root
+        return replace(self, weights=weights, factor=np.pad(factor, [(0, len(weights) - len(factor)), (0, 0)]))
+
+
+def latent_variance(kernel: Kernel, factor: Matrix, points: Matrix, covariances: Matrix) -> Matrix:
+    """k(z, z) − |R k(Z, z)|², as a row."""
+    algebra = algebra_of(points)
+    explained = algebra.dot(np.ones((1, factor.shape[0])), algebra.dot(factor, covariances) ** 2)
+    # Rounding can leave a tiny negative variance. Unlike a clip at zero, `abs` lets a NaN through.
+    return algebra.abs(kernel.diagonal(points) - explained)

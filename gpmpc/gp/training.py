@@ -1,4 +1,4 @@
-"""Learning hyperparameters with GPyTorch. This is the only module that imports torch."""
+"""Learning hyperparameters with GPyTorch."""
 
 import math
 from collections.abc import Iterator

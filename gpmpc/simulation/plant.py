@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from gpmpc.control.actuators import Bounds, checked_bounds
-from gpmpc.dynamics.physics import Physics, PhysicsModel
+from gpmpc.dynamics.firstprinciples import PhysicsModel
+from gpmpc.dynamics.physics import Physics
 from gpmpc.errors import SettingsError, require_known
 from gpmpc.simulation.scenarios import Scenario
 

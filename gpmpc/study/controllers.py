@@ -43,8 +43,8 @@ def _nmpc(trial: "Trial", settings: NMPCSettings) -> NMPC:
     if settings.kind == "oracle":
         plant = trial.plant(0)
         model = plant.oracle_model(trial.model.outputs.names)
-        # True equations have no bias to estimate, and inputs that the study leaves out stay put.
-        options["bias_gain"] = 0.0
+        # True equations have no bias to estimate or weights to learn, and inputs that the study leaves out stay put.
+        options |= {"bias_gain": 0.0, "forgetting": None}
         bounds = {name: bounds.get(name, (value, value)) for name, value in plant.physics.inputs.items()}
     options |= settings.options("kind")
     return NMPC(model, objective=trial.objective, constraints=trial.constraints, bounds=bounds, **options)

@@ -1,44 +1,13 @@
-"""The report's figures of the model and of the comparison."""
+"""The figures that compare controllers."""
 
 from collections.abc import Mapping
 from itertools import cycle
 
 import pandas as pd
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+from matplotlib.ticker import StrMethodFormatter
 
-from gpmpc.dynamics.validation import COVERAGE, Validation
-from gpmpc.style import BLUE, GREY, ORANGE, PALETTE, RED, label, panels, shared_legend
-
-SHOWN_ROWS = 240
-
-
-def model_against_data(log: pd.DataFrame, validation: Validation, units: Mapping[str, str]) -> Figure:
-    """For each output: forecasts over the later rows, and the error by steps ahead."""
-    outputs, horizon = list(validation.rmse.columns), len(validation.rmse)
-    mean = validation.chained.mean.iloc[:SHOWN_ROWS]
-    low, high = (end.iloc[:SHOWN_ROWS] for end in validation.chained.interval(COVERAGE))
-    with panels(len(outputs), 2, height=2.0, width_ratios=[3, 1], sharex="col") as (figure, grid):
-        for (course, errors), name in zip(grid, outputs, strict=True):
-            course.fill_between(
-                mean.index, low[name], high[name], color=BLUE, alpha=0.2, linewidth=0, label="90 % band"
-            )
-            course.plot(mean[name], color=BLUE, label=f"model, restarted every {horizon} steps")
-            course.plot(log.loc[mean.index, name], ".", color=GREY, markersize=3, label="data")
-            course.set_ylabel(label(name, units))
-            errors.plot(validation.rmse[name], ".-", color=BLUE)
-            errors.plot(validation.held_rmse[name], ".-", color=ORANGE, label="last value held")
-            errors.set(ylabel="RMSE", ylim=(0, None))
-        course, errors = grid[-1]
-        if isinstance(mean.index, pd.DatetimeIndex):
-            course.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))
-        else:
-            course.set_xlabel(label(str(mean.index.name or "row"), units))
-        errors.set_xlabel("steps ahead")
-        errors.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-        shared_legend(figure)
-    return figure
+from gpmpc.style import BLUE, PALETTE, RED, label, panels, shared_legend
 
 
 def score_against_violations(metrics: pd.DataFrame, metric: str, risk: float, units: Mapping[str, str]) -> Figure:

@@ -1,16 +1,13 @@
 """A study's report: one HTML file that needs nothing else."""
 
-import base64
-import io
-from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-from matplotlib.figure import Figure
 
-from gpmpc.study import figures
+from gpmpc.study import figures, model_figures
 from gpmpc.study.statistics import verdicts
 from gpmpc.study.templating import TEMPLATES
+from gpmpc.style import embedded
 
 if TYPE_CHECKING:
     from gpmpc.study.results import Results
@@ -30,10 +27,8 @@ def render_report(results: "Results") -> str:
             _scenario(results, str(name), rows) for name, rows in results.metrics.groupby("scenario", sort=False)
         ],
         validation=validation,
-        steps_shown=sorted({1, (len(validation.rmse) + 1) // 2, len(validation.rmse)}),
-        model_figure=_embed(figures.model_against_data(trial.log, validation, plant.units)),
-        time_figure=_embed(figures.step_times(results.metrics)),
-        versions={name: version(name) for name in ("gpmpc", "casadi", "gpytorch", "numpy")},
+        model_figure=embedded(model_figures.model_against_data(validation, plant.units)),
+        time_figure=embedded(figures.step_times(results.metrics)),
     )
 
 
@@ -43,17 +38,13 @@ def _scenario(results: "Results", name: str, metrics: pd.DataFrame) -> dict[str,
     trade_off = None
     if trial.constraints:
         risk = max(chance.risk for chance in trial.constraints)
-        trade_off = _embed(figures.score_against_violations(metrics, study.verdict.metric, risk, trial.plant(0).units))
+        trade_off = embedded(
+            figures.score_against_violations(metrics, study.verdict.metric, risk, trial.plant(0).units)
+        )
     return {
         "name": name,
         "verdicts": verdicts(study, metrics),
         "means": by_controller.mean().assign(failed_steps=by_controller["failed_steps"].sum()).to_dict("index"),
         "trade_off": trade_off,
-        "runs": {controller: _embed(results.examples[name, controller].plot()) for controller in study.controllers},
+        "runs": {controller: embedded(results.examples[name, controller].plot()) for controller in study.controllers},
     }
-
-
-def _embed(figure: Figure) -> str:
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=140)
-    return f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"

@@ -1,15 +1,14 @@
 """What a study found, and the folder that it is written to."""
 
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pandas as pd
 
 from gpmpc.data.files import PathLike
 from gpmpc.dynamics.validation import Validation
 from gpmpc.simulation.run import Run
+from gpmpc.study.folder import delivered
 from gpmpc.study.trial import Trial
 
 
@@ -37,19 +36,12 @@ class Results:
         # Only the process that reports needs matplotlib.
         from gpmpc.study.report import render_report
 
-        folder = Path(folder)
         report = render_report(self)
-        folder.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=folder, prefix=".draft-") as name:
-            draft = Path(name)
-            (draft / "report.html").write_text(report, encoding="utf-8")
-            self.metrics.map(_as_text).to_csv(draft / "metrics.csv", index=False)
-            self.trial.model.save(draft / "model.gpmpc")
-            files = [file.name for file in draft.iterdir()]
-            earlier = _set_aside(folder, files)
-            for file in files:
-                (draft / file).rename(folder / file)
-        return earlier
+        with delivered(Path(folder)) as delivery:
+            (delivery.draft / "report.html").write_text(report, encoding="utf-8")
+            self.metrics.map(_as_text).to_csv(delivery.draft / "metrics.csv", index=False)
+            self.trial.model.save(delivery.draft / "model.gpmpc")
+        return delivery.earlier
 
     def __repr__(self) -> str:
         means = self.metrics.drop(columns="seed").groupby(["scenario", "controller"], sort=False).mean()
@@ -59,15 +51,3 @@ class Results:
 def _as_text(cell: object) -> object:
     """A spreadsheet would run a name such as `=1+1` as a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
-
-
-def _set_aside(folder: Path, files: list[str]) -> Path | None:
-    existing = [file for file in files if (folder / file).exists()]
-    if not existing:
-        return None
-    shelves = (folder / "earlier" / str(number) for number in count(1))
-    shelf = next(shelf for shelf in shelves if not shelf.exists())
-    shelf.mkdir(parents=True)
-    for file in existing:
-        (folder / file).rename(shelf / file)
-    return shelf

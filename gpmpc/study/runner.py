@@ -1,7 +1,7 @@
 """Running every controller of a study on every scenario and seed."""
 
 import multiprocessing
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import product
@@ -9,6 +9,7 @@ from itertools import product
 import pandas as pd
 
 from gpmpc.errors import require_count, require_known
+from gpmpc.progress import Progress
 from gpmpc.simulation.run import Run
 from gpmpc.study.controllers import build_controller
 from gpmpc.study.results import Results
@@ -19,9 +20,6 @@ Case = tuple[str, str, int]
 """A scenario, a controller and a seed."""
 
 Finished = tuple[dict[str, float], pd.DataFrame | None]
-
-Progress = Callable[[str, int, int], None]
-"""Is told what is going on, how many runs are done, and how many there are."""
 
 
 def run_study(study: Study, *, seeds: int | None = None, jobs: int = 1, progress: Progress | None = None) -> Results:
@@ -38,7 +36,7 @@ def run_study(study: Study, *, seeds: int | None = None, jobs: int = 1, progress
     require_count(jobs, "The number of jobs")
     tell = progress or (lambda *_: None)
     tell("Fitting the model", 0, 0)
-    trial = Trial.prepare(study)
+    trial = Trial.prepare(study, tell)
     # A mistake in any controller or metric should show now, and not after the runs before it.
     for name in study.controllers:
         build_controller(trial, name)

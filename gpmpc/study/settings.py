@@ -59,10 +59,16 @@ class ModelSettings(Section):
     outputs: list[str]
     inputs: list[str]
     disturbances: list[str] = []
+    kind: str | None = None
+    order: PositiveInt | None = None
+    gps: list[str] | None = None
     lags: PositiveInt | None = None
     delays: dict[str, NonNegativeInt] | None = None
     kernel: str | None = None
     max_basis: PositiveInt | None = None
+    dt: float | None = None
+    smoothing: PositiveInt | None = None
+    clean: bool | None = None
 
 
 class TermSettings(Section):
@@ -119,6 +125,7 @@ class Tuning(Section):
     terminal_cost: bool | None = None
     feedback_delay: PositiveInt | None = None
     bias_gain: float | None = None
+    forgetting: float | None = None
     solver: str | None = None
 
 

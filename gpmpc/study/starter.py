@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,8 @@ from typing import Any
 import pandas as pd
 
 from gpmpc.data.files import write_atomically
+from gpmpc.data.preparation import Preparation, Roles
 from gpmpc.data.signals import Signals, distinct_names, signal_values
-from gpmpc.data.tables import read_table
 from gpmpc.errors import DataError, SettingsError
 from gpmpc.study.templating import TEMPLATES
 
@@ -19,6 +18,7 @@ GUESSED_INPUTS = 4
 
 
 def write_starter(
+    log: pd.DataFrame,
     log_path: Path,
     study_path: Path,
     *,
@@ -30,12 +30,6 @@ def write_starter(
     """Write a commented study that runs as it is. Without roles, the last column is taken as the output."""
     if study_path.exists():
         raise SettingsError(f"{study_path} exists already. Choose another name with --out.")
-    try:
-        log = read_table(log_path, **read_options)
-    except DataError as error:
-        if re.search(r"(time|dayfirst|decimal|header|sheet|encoding)=", str(error)):
-            error.args = (f"{error} Here that option is a flag; see gpmpc init --help.",)
-        raise
     flaws = {name: _flaw(log[name]) for name in log.columns}
     free = [name for name in flaws if not flaws[name] and name not in (*outputs, *inputs, *disturbances)]
     guessed = not (outputs and inputs)
@@ -43,10 +37,13 @@ def write_starter(
     inputs = inputs or [name for name in free if name not in outputs][:GUESSED_INPUTS]
     if not (outputs and inputs):
         found = "; ".join(f"{name!r} {flaw or 'is usable'}" for name, flaw in flaws.items())
-        raise DataError(f"A study needs two complete columns of numbers that vary, but in {log_path}: {found}.")
+        raise DataError(f"A study needs two columns of numbers that vary, but in {log_path}: {found}.")
     for names in distinct_names(outputs=outputs, inputs=inputs, disturbances=disturbances):
-        Signals.measure(names, signal_values(log, names))
+        Signals.measure(names, signal_values(log, names, allow_missing=True))
 
+    # Bounds and set points must not come from a dead sensor's code.
+    log = log.copy()
+    log[[*outputs, *inputs]] = Preparation(Roles(tuple(outputs), tuple(inputs), ())).values(log)
     text = TEMPLATES.get_template("study.toml").render(
         name=log_path.name,
         path=Path(os.path.relpath(log_path.expanduser().resolve(), study_path.resolve().parent)).as_posix(),
@@ -64,9 +61,7 @@ def write_starter(
 def _flaw(column: pd.Series) -> str:
     if column.dtype.kind != "f":
         return "is text"
-    if column.isna().any():
-        return f"has {column.isna().sum()} missing values"
-    return "is constant" if column.nunique() == 1 else ""
+    return {0: "is empty", 1: "is constant"}.get(column.nunique(), "")
 
 
 def _level(column: pd.Series, quantile: float) -> float:

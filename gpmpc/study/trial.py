@@ -8,12 +8,12 @@ from gpmpc.control.actuators import Bounds
 from gpmpc.control.chance import Chance
 from gpmpc.control.objective import Term, weighted_terms
 from gpmpc.data.records import time_unit
-from gpmpc.data.signals import signal_values
 from gpmpc.data.tables import read_table
-from gpmpc.dynamics.identification import fit_dynamics
-from gpmpc.dynamics.lagged import LaggedModel
-from gpmpc.dynamics.validation import Validation, validate
-from gpmpc.errors import SettingsError, require_known
+from gpmpc.dynamics.fitting.identification import fit_dynamics
+from gpmpc.dynamics.learned import LearnedModel
+from gpmpc.dynamics.validation import Validation
+from gpmpc.errors import require_known
+from gpmpc.progress import Progress
 from gpmpc.simulation.excitation import excite
 from gpmpc.simulation.loop import simulate
 from gpmpc.simulation.plant import Plant
@@ -21,6 +21,7 @@ from gpmpc.simulation.registry import load_plant
 from gpmpc.simulation.run import Run
 from gpmpc.simulation.surrogate import plant_from_model
 from gpmpc.study.controllers import build_controller
+from gpmpc.study.holdout import training_rows, validated
 from gpmpc.study.settings import Study
 
 HISTORY_ROWS = 100
@@ -34,27 +35,20 @@ class Trial:
     study: Study
     log: pd.DataFrame
     training_rows: int
-    model: LaggedModel
+    model: LearnedModel
 
     @classmethod
-    def prepare(cls, study: Study) -> "Trial":
+    def prepare(cls, study: Study, progress: Progress | bool = False) -> "Trial":
         """Read or collect the log, and fit the model."""
         if study.log is not None:
             log = read_table(**study.log.options("holdout"))
-            # The later rows drive the closed loop, so a flaw there should show before the fit.
-            signal_values(log, study.model.inputs + study.model.disturbances)
-            rows = round(len(log) * (1 - study.log.holdout))
-            if min(rows, len(log) - rows) < 4:
-                raise SettingsError(
-                    f"Too few rows: holdout = {study.log.holdout} leaves {rows} to fit on and {len(log) - rows} to "
-                    "validate on. Change it, or use a longer log."
-                )
+            rows = training_rows(len(log), study.log.holdout)
         else:
             plant, rows = load_plant(str(study.plant)), study.excitation.rows
             scenario = study.scenarios[0] if study.scenarios else None
             # A third more is collected, to validate the model on.
             log = excite(plant, rows=rows + rows // 3, scenario=scenario, **study.excitation.options("rows"))
-        return cls(study, log, rows, fit_dynamics(log.iloc[:rows], **study.model.options()))
+        return cls(study, log, rows, fit_dynamics(log.iloc[:rows], **study.model.options(), progress=progress))
 
     @property
     def objective(self) -> tuple[Term, ...]:
@@ -82,8 +76,7 @@ class Trial:
 
     def validate(self) -> Validation:
         """The model's forecasts of the rows after those that it was fitted on."""
-        horizon = min(self.study.control.horizon or 20, max((len(self.log) - self.training_rows) // 2, 1))
-        return validate(self.model, self.log, start=self.training_rows, horizon=horizon)
+        return validated(self.model, self.log, self.training_rows, self.study.control.horizon or 20)
 
     def plant(self, seed: int) -> Plant:
         """The simulated plant, or for a log, this seed's draw from the model's posterior."""

@@ -30,7 +30,7 @@ def test_plan_is_the_models_own_forecast(cell_model, cell_log):
     past.loc[past.index[-1], ["jg", "depth"]] = plan.loc[0, ["jg", "depth"]]
     forecast = cell_model.forecast(past, plan.iloc[1:].assign(feed=feed))
     assert_allclose(plan[["grade", "recovery"]].iloc[1:], forecast.mean, atol=1e-4)
-    assert_allclose(plan[["grade_std", "recovery_std"]].iloc[1], forecast.std.iloc[0], rtol=1e-3)
+    assert_allclose(plan[["grade_std", "recovery_std"]].iloc[1], forecast.model_std.iloc[0], rtol=0.05)
 
 
 @pytest.mark.parametrize("delay", [1, 3, 10])

@@ -11,7 +11,7 @@ def test_estimator_is_the_textbook_kalman_filter_with_biases_and_missing_reading
     model = gpmpc.PhysicsModel(linear_plant().physics, {"x0": 0.1, "x2": 0.3}, process_noise=0.05)
     estimator, rng = Estimator(model), np.random.default_rng(0)
     estimator.drift[:] = [1e-3, 2e-3]
-    estimator.start([0.2, -0.1], [0.0, 0.0], [])
+    estimator.start(np.array([[0.2, -0.1, 0.0, 0.0]]))
     mean, covariance = estimator.mean.copy(), estimator.covariance.copy()
     transition, sensors = block_diag(A, np.eye(2)), np.c_[np.eye(3)[[0, 2]], np.eye(2)]
     for step in range(30):

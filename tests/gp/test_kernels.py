@@ -36,7 +36,8 @@ def test_kernel_equals_gpytorchs(kernel):
 def test_written_gradient_equals_automatic_differentiation(kernel):
     posterior = condition_exactly(kernel, 0.1, BASIS, np.arange(7.0))
     symbol = ca.MX.sym("points", 3, 6)
-    mean, _, gradient = posterior.linearised(symbol)
+    mean, _ = posterior.moments(symbol)
+    gradient = kernel.with_gradient(BASIS, symbol)[1](ca.repmat(ca.DM(posterior.weights), 1, 6))
     compare = ca.Function("compare", [symbol], [gradient, ca.gradient(ca.sum2(mean), symbol)])
     written, automatic = compare(np.c_[POINTS, BASIS[0]])
     assert_allclose(written.full(), automatic.full(), atol=1e-8)

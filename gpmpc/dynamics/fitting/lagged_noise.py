@@ -4,9 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
-from gpmpc.data.signals import signal_values
 from gpmpc.dynamics.estimator import Estimator, drift_for_gain
 from gpmpc.dynamics.lagged import LaggedModel
 from gpmpc.symbolic import Array
@@ -20,12 +18,12 @@ BIAS_GAINS = (0.0, 0.02, 0.05, 0.1, 0.2)
 MOST_ROWS = 1000
 
 
-def fit_noise(model: LaggedModel, records: Sequence[pd.DataFrame]) -> LaggedModel:
+def divide_noise(model: LaggedModel, records: Sequence[Array]) -> LaggedModel:
     """The model with, for each output, the noise that lets the estimator predict the records best."""
     sample, room = [], MOST_ROWS
     for record in sorted(records, key=len, reverse=True):
-        if min(room, len(record)) > model.memory.span:
-            sample.append(record.iloc[-room:])
+        if min(room, len(record)) > model.lead + 1:
+            sample.append(record[-room:])
             room -= len(sample[-1])
     total = model.process_noise
 
@@ -38,7 +36,7 @@ def fit_noise(model: LaggedModel, records: Sequence[pd.DataFrame]) -> LaggedMode
 
     def best(candidates: Sequence[float], build: Callable[[Array], LaggedModel]) -> Array:
         errors = np.array([_surprises(build(np.full(len(total), value)), sample)[0] for value in candidates])
-        scores = errors.shape[1] * np.log(np.mean(errors**2, axis=1) + 1e-300)
+        scores = errors.shape[1] * np.log(np.nanmean(errors**2, axis=1) + 1e-300)
         # The first candidate switches the effect off, and wins unless another is clearly better.
         scores[0] -= 4
         return np.array(candidates)[scores.argmin(axis=0)]
@@ -47,16 +45,16 @@ def fit_noise(model: LaggedModel, records: Sequence[pd.DataFrame]) -> LaggedMode
     gains = best(BIAS_GAINS, lambda gains: with_noise(ratios, gains))
     errors, stds = _surprises(with_noise(ratios, gains), sample)
     # The errors are those of the training rows, so they may raise the noise but not lower it.
-    return with_noise(ratios, gains, np.maximum(np.mean((errors / stds) ** 2, axis=0), 1))
+    return with_noise(ratios, gains, np.maximum(np.nanmean((errors / stds) ** 2, axis=0), 1))
 
 
-def _surprises(model: LaggedModel, records: Sequence[pd.DataFrame]) -> tuple[Array, Array]:
+def _surprises(model: LaggedModel, records: Sequence[Array]) -> tuple[Array, Array]:
     """The estimator's one-step errors, and their predicted spread, in the rows that have all their lags."""
     estimator, errors, stds = Estimator(model), [], []
     for record in records:
-        readings = signal_values(record, model.outputs.names)
+        readings, _, _ = model.roles.split(record)
         for row in estimator.follow(record):
-            if row >= model.memory.span:
+            if row > model.lead:
                 errors.append(readings[row] - estimator.expected)
                 stds.append(estimator.expected_std.copy())
     return np.array(errors), np.array(stds)

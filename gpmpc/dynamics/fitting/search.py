@@ -1,0 +1,239 @@
+"""Choosing one output's order, dead times and GPs from its training rows.
+
+Linear models are fitted first. GPs are grown on the best of each low order, in several places. The best by evidence
+are tested on rows and inputs that they have not seen, and the best of those are distilled into one.
+"""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import LinAlgError
+
+from gpmpc.dynamics.fitting.draft import Design, Draft
+from gpmpc.dynamics.fitting.series import Series
+from gpmpc.dynamics.fitting.starts import Regressions, hard_limits, likely_delays
+
+ORDERS = (1, 2, 3, 4, 6, 8)
+LINEAR_STARTS = ((6, 0.0), (6, 0.01), (0, 1.0))
+"""Passes of the first regression, and the observer's strength: from sensor noise alone to process noise alone."""
+
+DESIGNS = (
+    Design(inputs=True),
+    Design(output=True),
+    Design(inputs=True, output=True),
+    Design("x"),
+    Design("xu"),
+    Design("x", output=True),
+    Design("xu", output=True),
+    Design("xu", inputs=True, output=True),
+)
+TEMPERS = ((2.0, 0.1), (1.5, 0.3), (3.0, 0.3), (2.0, 0.01), (3.5, 0.002))
+"""A length scale, and the last observer's strength. The first is tried on every design, the others on the best."""
+
+RETRIED, FINALISTS, COMMITTEE, PUPILS = 8, 16, 12, 4
+PUPIL_WEIGHTS = 180
+LEAST_MARGIN = 10
+
+UNSEEN_WEIGHT = 40
+"""What a factor of e in the error on unseen data counts for, in −2 log evidence."""
+
+CLEAR_LEAD = 30
+"""By how much GPs must lower the score, to be preferred to a linear response."""
+
+
+class Fixed(NamedTuple):
+    """What the caller has decided."""
+
+    order: int | None = None
+    delays: tuple[int, ...] | None = None
+    designs: tuple[Design, ...] = DESIGNS
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A fitted draft.
+
+    Attributes:
+        score: −2 log evidence, and once it is tested, a charge for its error on unseen data. Lower is better.
+        bic: The same misfit, with a charge for the order alone.
+        base: The linear draft that it was grown on.
+    """
+
+    draft: Draft
+    score: float
+    bic: float = 0.0
+    base: Draft | None = None
+
+
+class Found(NamedTuple):
+    """The best linear response, the best with GPs if any was tried, and by how much their score is lower."""
+
+    linear: Draft
+    curved: Draft | None
+    lead: float
+    tried: str
+
+    @property
+    def best(self) -> Draft:
+        """The linear one, unless it is clearly beaten."""
+        return self.curved if self.curved and self.lead >= CLEAR_LEAD else self.linear
+
+
+class Search:
+    """The search on a series with one output.
+
+    Attributes:
+        lead: The rows that every record gives up to the longest dead time tried, so that all are scored alike.
+    """
+
+    def __init__(self, series: Series, fixed: Fixed, pool: Executor) -> None:
+        self._series, self._fixed, self._pool = series, fixed, pool
+        given = series.given.shape[1]
+        readings = np.isfinite(series.readings).sum()
+        affordable = [
+            order for order in ORDERS if order == 1 or (4 if order <= 3 else 20) * order * (2 + given) <= readings
+        ]
+        self._orders = [fixed.order] if fixed.order else affordable
+        self._delays = {
+            order: [fixed.delays]
+            if fixed.delays
+            else list(dict.fromkeys([(0,) * given, *likely_delays(series, order)]))
+            for order in {min(order, 3) for order in self._orders}
+        }
+        self.lead = max(max(delays) for options in self._delays.values() for delays in options)
+        self._regressions = Regressions(series, self.lead)
+        self._unseen = _with_unseen_inputs(series, 1600)
+
+    def run(self, *, gps: bool, insist: bool) -> Found:
+        """Search. With `insist`, the GPs' response is finished even if it does not beat the linear one."""
+        starts = [
+            (order, delays, *start)
+            for order in self._orders
+            for delays in self._delays[min(order, 3)]
+            for start in LINEAR_STARTS
+        ]
+        linear = self._each(self._linear, starts)
+        if not linear:
+            raise LinAlgError("no linear response could be fitted")
+        curved = self._curved(_bases(linear)) if gps else []
+        orders = sorted({each.draft.response.order for each in linear})
+        tried = f"{len(linear)} linear responses of order {', '.join(map(str, orders))}, and {len(curved)} with GPs"
+        linear, curved = (self._each(self._tested, zip(group[:FINALISTS])) for group in (linear, curved))
+        plain = self._distilled(linear, LEAST_MARGIN)
+        if not curved:
+            return Found(plain, None, 0.0, tried)
+        lead = linear[0].score - curved[0].score
+        # Scores are rough, and differ more the less linear the plant is. So the margin grows with the lead.
+        margin = max(LEAST_MARGIN, 0.3 * lead) if insist or lead >= CLEAR_LEAD else 0
+        return Found(plain, self._distilled(curved, margin), lead, tried)
+
+    def _curved(self, bases: list[Draft]) -> list[Candidate]:
+        limits = dict.fromkeys([hard_limits(self._series), Design().limits])
+        variants = list(product(limits, TEMPERS))
+
+        def varied(base: Draft | None, design: Design, variant: int) -> tuple:
+            clip, (lengthscale, strength) = variants[variant]
+            return base, replace(design, limits=clip, lengthscale=lengthscale), strength
+
+        first = self._each(self._grown, (varied(base, design, 0) for base in bases for design in self._fixed.designs))
+        again = [varied(each.base, each.draft.design, at) for each in first[:RETRIED] for at in range(1, len(variants))]
+        return sorted(first + self._each(self._grown, again), key=lambda each: each.score)
+
+    def _each(self, fit: Callable[..., Candidate], cases: Iterable[tuple]) -> list[Candidate]:
+        """The candidates that could be fitted, the best first."""
+
+        def attempt(case: tuple) -> Candidate | None:
+            # A poor start may overflow, which only takes it out of the race.
+            try:
+                with np.errstate(all="ignore"):
+                    return fit(*case)
+            except LinAlgError:
+                return None
+
+        fitted = [each for each in self._pool.map(attempt, cases) if each and np.isfinite(each.score)]
+        return sorted(fitted, key=lambda each: each.score)
+
+    def _linear(self, order: int, delays: tuple[int, ...], passes: int, strength: float) -> Candidate:
+        start = self._regressions.fit(order, delays, passes).state_space()
+        draft = Draft.linear(self._series.delayed(delays, self.lead), delays, *start)
+        draft = draft.redesigned(Design(), spread=10).observed(strength).train(2, 10)
+        return _weighed(draft.redesigned(Design()).observed(strength).train(1, 4))
+
+    def _grown(self, base: Draft, design: Design, strength: float) -> Candidate:
+        # The states' path changes as the GPs learn, so their bases are laid anew twice.
+        draft = base.redesigned(design).observed(1.0).train(2, 6)
+        draft = draft.redesigned(design).observed(0.01).train(1, 6).observed(0.0).train(2, 8)
+        return replace(_weighed(draft.redesigned(design).observed(strength).train(3, 8)), base=base)
+
+    def _tested(self, candidate: Candidate) -> Candidate:
+        """Charge for free runs through held-out blocks, and for the posterior's spread under new inputs."""
+        draft, errors = candidate.draft, []
+        for fold in draft.series.folds():
+            blind = draft.without(fold).observed(0.03, draft.series.without(fold.hidden))
+            errors.append((draft.series.readings - blind.run().predictions)[fold.tested])
+        unseen = self._moved(draft, self._unseen)
+        slopes = unseen.jacobian(unseen.run())[len(draft.series) :, 0, : len(draft.weights)]
+        variance = np.nanmean(np.concatenate(errors) ** 2) + np.sum((slopes @ draft.belief().root.T) ** 2) / len(slopes)
+        return replace(candidate, score=candidate.score + UNSEEN_WEIGHT * np.log(variance + 1e-18) / 2)
+
+    def _distilled(self, ranked: list[Candidate], margin: float) -> Draft:
+        """One response that imitates the mean of all within `margin` of the best, which errs less than they do."""
+        committee = [each.draft for each in ranked[:COMMITTEE] if each.score <= ranked[0].score + margin]
+        if len(committee) == 1:
+            return committee[0]
+        unseen = _with_unseen_inputs(self._series, 4000)
+        members = [self._moved(draft, unseen) for draft in committee]
+        mean = np.mean([member.run().predictions for member in members], axis=0)
+
+        def imitating(member: Draft) -> Candidate:
+            pupil = member.on(replace(member.series, readings=mean), member.first_states)
+            pupil = pupil.redesigned(replace(member.design, most_weights=PUPIL_WEIGHTS))
+            pupil = pupil.observed(0.01).train(1, 8).observed(0.0).train(2, 10)
+            return Candidate(pupil, float(np.mean(pupil.errors() ** 2)))
+
+        pupils = self._each(imitating, zip(members[:PUPILS]))
+        if not pupils:
+            return committee[0]
+        return self._moved(pupils[0].draft, self._series).observed(committee[0].strength)
+
+    def _moved(self, draft: Draft, series: Series) -> Draft:
+        return draft.on(series.delayed(draft.response.delays, self.lead), draft.first_states)
+
+
+def _weighed(draft: Draft) -> Candidate:
+    misfit, complexity = draft.evidence()
+    response, per_choice = draft.response, 2 * np.log(np.isfinite(draft.series.readings).sum())
+    misfit += per_choice * np.count_nonzero(response.delays)
+    return Candidate(draft, misfit + complexity, misfit + per_choice * response.order * (len(response.delays) + 2))
+
+
+def _bases(linear: list[Candidate]) -> list[Draft]:
+    """The best of each low order and of all, and the best without a dead time, which may only mimic a nonlinearity."""
+    ranked = [each.draft for each in sorted(linear, key=lambda each: (not each.draft.strength, each.bic))]
+    bases = []
+    for order in sorted({1, 2, 3, ranked[0].response.order}):
+        own = [draft for draft in ranked if draft.response.order == order]
+        bases += own[:1] + [draft for draft in own if order in (2, 3) and not any(draft.response.delays)][:1]
+    return list(dict.fromkeys(bases))
+
+
+def _with_unseen_inputs(series: Series, most_rows: int) -> Series:
+    """The series, with its last record continued by pieces of each given signal in a new order, half reversed."""
+    rng, rows, length = np.random.default_rng(0), min(most_rows, 4 * len(series)), max(len(series) // 6, 10)
+    columns = []
+    for values in series.given.T:
+        column = [values[-1]]
+        while len(column) < rows:
+            starts = rng.integers(len(values) - length // 2, size=6)
+            pieces = [values[start : start + length][:: rng.choice([1, -1])] for start in starts]
+            # The piece that joins most smoothly keeps a smooth signal smooth.
+            column.extend(min(pieces, key=lambda piece: abs(piece[0] - column[-1])))
+        columns.append(column[:rows])
+    readings = np.pad(series.readings, [(0, rows), (0, 0)], constant_values=np.nan)
+    return Series(
+        readings, np.vstack([series.given, np.transpose(columns)]), np.append(series.edges[:-1], len(readings))
+    )

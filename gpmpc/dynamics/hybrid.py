@@ -1,0 +1,182 @@
+"""A user's own equations, with fitted parameters and a GP on what they miss."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import casadi as ca
+import numpy as np
+import pandas as pd
+
+from gpmpc.data.archive import Tree
+from gpmpc.data.signals import Signals, freeze_arrays
+from gpmpc.dynamics.learned import LearnedModel
+from gpmpc.dynamics.physics import Physics
+from gpmpc.dynamics.rest import Rest
+from gpmpc.dynamics.stages import Causes, Term
+from gpmpc.errors import SettingsError
+from gpmpc.gp.belief import Belief
+from gpmpc.gp.kernels import Stationary
+from gpmpc.symbolic import Array, gather
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class HybridModel(LearnedModel):
+    """x[k+1] = physics(x, u, d; parameters) + g(x, u, d), and y = the physics' own outputs.
+
+    g is a GP with a linear and a squared exponential part. The weights hold g's, state by state, and then each
+    parameter's distance from its guess, in units of `parameter_spreads`.
+
+    Attributes:
+        physics: The equations, with the guesses as their parameters' values.
+        states: The scaling of its states.
+        step_sizes: Each state's typical change in a step, in internal units.
+        basis: The points of g, one per row.
+        amplitudes: Of g's squared exponential part, for each state.
+        bias_entry: How each bias (columns) enters each state's update, and then each output.
+    """
+
+    stored_as = "hybrid"
+
+    physics: Physics
+    states: Signals
+    step_sizes: Array
+    basis: Array
+    lengthscale: float
+    amplitudes: Array
+    fitted: Array
+    belief: Belief
+    process_noise: Array
+    sensor_noise: Array
+    bias_entry: Array
+
+    def __post_init__(self) -> None:
+        freeze_arrays(
+            self, "step_sizes", "basis", "amplitudes", "fitted", "process_noise", "sensor_noise", "bias_entry"
+        )
+
+    @property
+    def kind(self) -> str:
+        return "hybrid"
+
+    @property
+    def parameter_spreads(self) -> Array:
+        """The prior's standard deviation of each parameter: half its guess, or 1 if that is zero."""
+        guesses = np.array(list(self.physics.parameters.values()), dtype=float)
+        return np.where(guesses == 0, 1.0, np.abs(guesses) / 2)
+
+    @property
+    def parameters(self) -> pd.DataFrame:
+        """Each physical parameter's `guess`, fitted `value` and `std`."""
+        guesses, own = pd.Series(self.physics.parameters, dtype=float), self._parameter_weights
+        value = guesses + self.parameter_spreads * self.fitted[own]
+        std = self.parameter_spreads * np.linalg.norm(self.belief.root[:, own], axis=0)
+        return pd.DataFrame({"guess": guesses, "value": value, "std": std})
+
+    @property
+    def kernel(self) -> Stationary:
+        """The squared exponential part's."""
+        return Stationary("se", np.full(self.basis.shape[1], self.lengthscale))
+
+    @property
+    def state_size(self) -> int:
+        return len(self.states)
+
+    @property
+    def process_variances(self) -> Array:
+        return self.process_noise
+
+    @property
+    def sensor_variances(self) -> Array:
+        return self.sensor_noise
+
+    @property
+    def weights(self) -> Array:
+        return self.fitted
+
+    @property
+    def beliefs(self) -> tuple[Belief, ...]:
+        return (self.belief,)
+
+    @cached_property
+    def terms(self) -> tuple[Term, ...]:
+        weights, used = self.update_weights[:, self.basis.shape[1] + 1 :], range(self.basis.shape[1])
+        return (Term(self.kernel, self.basis, used, weights, self.amplitudes),)
+
+    @property
+    def update_weights(self) -> np.ndarray:
+        """Where g's weights lie, with a row per state: those of (x, u, d, 1), and then those of the basis."""
+        width = self.basis.shape[1] + 1 + len(self.basis)
+        return np.arange(len(self.states) * width).reshape(-1, width)
+
+    def advance(self, state: ca.SX, inputs: ca.SX, disturbances: ca.SX, causes: Causes) -> ca.SX:
+        physical = self.physics.update(*self._physical(state, inputs, disturbances, causes))
+        values = ca.vertcat(state, inputs, disturbances, 1)
+        missed = gather(causes.weights, self.update_weights[:, : values.numel()]) @ values + causes.gps[0]
+        biases = ca.DM(self.bias_entry[: len(self.states)]) @ causes.biases
+        return self.states.scale_columns(physical) + missed + biases + causes.noises
+
+    def read(self, state: ca.SX, inputs: ca.SX, disturbances: ca.SX, causes: Causes) -> ca.SX:
+        physical = self.physics.readings(*self._physical(state, inputs, disturbances, causes))
+        outputs = self.outputs.scale_columns(
+            physical[[self.physics.outputs.index(name) for name in self.outputs.names]]
+        )
+        return outputs + ca.DM(self.bias_entry[len(self.states) :]) @ causes.biases
+
+    def initial_state(self, rows: Array) -> tuple[Array, Array]:
+        return self._rest.state(rows[-1], np.zeros(self.state_size))
+
+    def with_weights(self, weights: Sequence[Array], beliefs: Sequence[Belief]) -> Self:
+        return replace(self, fitted=weights[0], belief=beliefs[0])
+
+    def describe(self) -> list[str]:
+        parameters = self.parameters.itertuples()
+        return [
+            f"{len(self.states)} physical states, and a GP with {len(self.basis)} basis points on their update",
+            *(f"{name} = {value:.4g} ± {std:.2g} (guessed {guess:.4g})" for name, guess, value, std in parameters),
+        ]
+
+    @classmethod
+    def from_tree(cls, tree: Tree, physics: Physics | None) -> Self:
+        """The stored model, on the equations that it was fitted with."""
+        if not isinstance(physics, Physics):
+            raise SettingsError(
+                "This is a hybrid model, and a file holds no code. Pass its equations: load(path, physics=...)."
+            )
+        stored = tree["physics"]
+        if stored["names"] != physics.names:
+            raise SettingsError(
+                f"The model was fitted with the signals {stored['names']}, but the physics has {physics.names}."
+            )
+        # The stored guesses are what the weights count from, whatever values the given equations now hold.
+        physics = physics.with_parameters(**stored["parameters"])
+        if not np.allclose(physics.fingerprint(), stored["fingerprint"], rtol=1e-7, atol=0):
+            raise SettingsError(
+                "These are not the equations that the model was fitted with: their values differ. "
+                "Pass the same equations, nominal values and step, or fit again."
+            )
+        return cls._restored(tree, physics=physics, states=Signals(**tree["states"]), belief=Belief(**tree["belief"]))
+
+    def _tree(self) -> Tree:
+        physics = self.physics
+        stored = {"names": physics.names, "parameters": physics.parameters, "fingerprint": physics.fingerprint()}
+        return asdict(self) | {"physics": stored}
+
+    @property
+    def _parameter_weights(self) -> np.ndarray:
+        return self.update_weights.size + np.arange(len(self.physics.parameters))
+
+    @cached_property
+    def _rest(self) -> Rest:
+        return Rest(self, np.ones(self.state_size), self.step_sizes)
+
+    def _physical(self, state: ca.SX, inputs: ca.SX, disturbances: ca.SX, causes: Causes) -> list[ca.SX]:
+        """The equations' arguments. A signal that the model does not have keeps its nominal value."""
+        known: dict[str, ca.SX] = {}
+        for signals, values in (self.states, state), (self.inputs, inputs), (self.disturbances, disturbances):
+            known |= dict(zip(signals.names, ca.vertsplit(signals.unscale_columns(values)), strict=False))
+        distances = gather(causes.weights, self._parameter_weights)
+        for at, (name, guess) in enumerate(self.physics.parameters.items()):
+            known[name] = guess + self.parameter_spreads[at] * distances[at]
+        return self.physics.arguments(known)

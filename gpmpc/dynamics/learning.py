@@ -1,0 +1,101 @@
+"""Learning on line: recursive Gauss-Newton on the estimator's surprises, with forgetting."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from gpmpc.data.preparation import as_logs
+from gpmpc.dynamics.estimator import Estimator
+from gpmpc.dynamics.logs import records_for
+from gpmpc.errors import SettingsError, require_finite
+
+if TYPE_CHECKING:
+    from gpmpc.dynamics.learned import LearnedModel
+
+Learned = TypeVar("Learned", bound="LearnedModel")
+
+INTERVAL = 5
+"""The weights change once in this many steps, which shares out the cost of a factorisation."""
+
+FLOOR = 0.0
+
+
+class Learner(Generic[Learned]):
+    """Moves the weights of a sensitive estimator, whose model has a fixed number of them.
+
+    In coordinates where the prior is white, the information is Λ ← λΛ + (1 − λ)I + ψψᵀ. It fades towards the
+    prior's and not towards zero, so directions that the data leave alone cannot wind up.
+    """
+
+    def __init__(self, model: Learned, estimator: Estimator, forgetting: float) -> None:
+        require_finite(forgetting, "forgetting")
+        if not 0.5 <= forgetting <= 1:
+            raise SettingsError(
+                f"forgetting is {forgetting}. Choose it from 0.5 to 1, such as 0.99 for a memory of 100 steps."
+            )
+        self._model, self._estimator, self._forgetting = model, estimator, forgetting
+        self._edges = np.cumsum([belief.size for belief in model.beliefs])[:-1]
+        self._information = [_inverse(belief.covariance) for belief in model.beliefs]
+        self._floors = [np.eye(len(each)) + FLOOR * each for each in self._information]
+        self._slopes: list[np.ndarray] = []
+        self._surprises: list[np.ndarray] = []
+
+    @property
+    def model(self) -> Learned:
+        """The model as learned so far."""
+        groups = zip(self._model.beliefs, self._information, strict=True)
+        beliefs = [replace(belief, covariance=_inverse(information)) for belief, information in groups]
+        return self._model.with_weights(np.split(self._estimator.weights.copy(), self._edges), beliefs)
+
+    def observe(self) -> bool:
+        """Take in the estimator's latest update. Returns whether the weights have changed."""
+        # While the model is wrong its surprises are large, and each says less than the noise alone suggests.
+        stds = np.sqrt(self._estimator.mismatch)
+        self._slopes.append(self._estimator.slopes / stds)
+        self._surprises.append(self._estimator.surprises / stds)
+        return len(self._slopes) == INTERVAL and self.flush()
+
+    def flush(self) -> bool:
+        """Learn from all that was observed. Returns whether the weights have changed."""
+        if not self._slopes:
+            return False
+        slopes, surprises, kept = (
+            np.hstack(self._slopes),
+            np.hstack(self._surprises),
+            self._forgetting ** len(self._slopes),
+        )
+        self._slopes, self._surprises = [], []
+        if not np.isfinite(slopes.sum() + surprises.sum()):
+            return False
+        steps = []
+        for belief, information, floor, own in zip(
+            self._model.beliefs, self._information, self._floors, np.split(slopes, self._edges), strict=True
+        ):
+            white = belief.prior_root @ own
+            information[:] = kept * information + (1 - kept) * floor + white @ white.T
+            steps.append(np.linalg.solve(information, white @ surprises) @ belief.prior_root)
+        step = np.concatenate(steps)
+        self._estimator.weights += step
+        # The state is what the filter would have found, had it had these weights all along.
+        self._estimator.mean += step @ self._estimator.sensitivity
+        return True
+
+
+def updated(model: Learned, log: pd.DataFrame | Sequence[pd.DataFrame], forgetting: float) -> Learned:
+    """See `LearnedModel.update`."""
+    estimator = Estimator(model, sensitive=True)
+    learner = Learner(model, estimator, forgetting)
+    for record in (record for each in as_logs(log) for record in records_for(model, each)):
+        for row in estimator.follow(record.values):
+            if row > model.lead:
+                learner.observe()
+        learner.flush()
+    return learner.model
+
+
+def _inverse(matrix: np.ndarray) -> np.ndarray:
+    values, axes = np.linalg.eigh(matrix)
+    return axes / np.maximum(values, 1e-12) @ axes.T
