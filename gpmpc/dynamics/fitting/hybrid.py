@@ -9,7 +9,7 @@ from scipy.linalg import LinAlgError, block_diag
 
 from gpmpc.data.preparation import Roles
 from gpmpc.data.signals import Signals
-from gpmpc.dynamics.fitting.noise import bias_entry, fit_noise
+from gpmpc.dynamics.fitting.noise import Blind, bias_entry, fit_noise
 from gpmpc.dynamics.fitting.series import Series
 from gpmpc.dynamics.fitting.task import Task
 from gpmpc.dynamics.fitting.training import Prior, Rollout, Training
@@ -113,7 +113,7 @@ class HybridFit:
     @cached_property
     def model(self) -> HybridModel:
         training = self._training
-        noise = fit_noise(self._blind, training.model.step_sizes, may_wander=False)
+        noise = fit_noise(self._unsmoothed, self._blind, training.model.step_sizes, may_wander=False)
         amplitudes = [training.amplitudes[f"se {state}"] for state in range(training.model.state_size)]
         return replace(
             training.model,
@@ -126,7 +126,7 @@ class HybridFit:
         )
 
     def without(self, fold: int) -> HybridModel:
-        blind = self._blind[fold]
+        blind = self._blind.trainings[fold]
         return self.model.with_weights([blind.weights], [blind.belief()])
 
     def on(self, task: Task) -> "HybridFit":
@@ -138,8 +138,8 @@ class HybridFit:
         return self._moved(self._task.series, self._training.first_states).with_measured_noise()
 
     @cached_property
-    def _blind(self) -> list[HybridTraining]:
-        return [self._unsmoothed.without(fold) for fold in self._task.series.folds()]
+    def _blind(self) -> Blind:
+        return Blind(self._unsmoothed, self._task.series.folds())
 
     def _moved(self, series: Series, first_states: Array) -> HybridTraining:
         old = self._training

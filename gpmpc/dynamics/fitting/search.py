@@ -69,16 +69,26 @@ class Candidate:
     base: Draft | None = None
 
 
+class Finding(NamedTuple):
+    """A committee's distilled response, and the best of its members.
+
+    The first is no optimum of the data, so it cannot be fitted again without some rows. The second stands in there.
+    """
+
+    distilled: Draft
+    leader: Draft
+
+
 class Found(NamedTuple):
     """The best linear response, the best with GPs if any was tried, and by how much their score is lower."""
 
-    linear: Draft
-    curved: Draft | None
+    linear: Finding
+    curved: Finding | None
     lead: float
     tried: str
 
     @property
-    def best(self) -> Draft:
+    def best(self) -> Finding:
         """The linear one, unless it is clearly beaten."""
         return self.curved if self.curved and self.lead >= CLEAR_LEAD else self.linear
 
@@ -173,18 +183,18 @@ class Search:
         """Charge for free runs through held-out blocks, and for the posterior's spread under new inputs."""
         draft, errors = candidate.draft, []
         for fold in draft.series.folds():
-            blind = draft.without(fold).observed(0.03, draft.series.without(fold.hidden))
+            blind = draft.without(fold.hidden).observed(0.03, draft.series.without(fold.hidden))
             errors.append((draft.series.readings - blind.run().predictions)[fold.tested])
         unseen = self._moved(draft, self._unseen)
         slopes = unseen.jacobian(unseen.run())[len(draft.series) :, 0, : len(draft.weights)]
         variance = np.nanmean(np.concatenate(errors) ** 2) + np.sum((slopes @ draft.belief().root.T) ** 2) / len(slopes)
         return replace(candidate, score=candidate.score + UNSEEN_WEIGHT * np.log(variance + 1e-18) / 2)
 
-    def _distilled(self, ranked: list[Candidate], margin: float) -> Draft:
+    def _distilled(self, ranked: list[Candidate], margin: float) -> Finding:
         """One response that imitates the mean of all within `margin` of the best, which errs less than they do."""
         committee = [each.draft for each in ranked[:COMMITTEE] if each.score <= ranked[0].score + margin]
         if len(committee) == 1:
-            return committee[0]
+            return Finding(committee[0], committee[0])
         unseen = _with_unseen_inputs(self._series, 4000)
         members = [self._moved(draft, unseen) for draft in committee]
         mean = np.mean([member.run().predictions for member in members], axis=0)
@@ -197,8 +207,8 @@ class Search:
 
         pupils = self._each(imitating, zip(members[:PUPILS]))
         if not pupils:
-            return committee[0]
-        return self._moved(pupils[0].draft, self._series).observed(committee[0].strength)
+            return Finding(committee[0], committee[0])
+        return Finding(self._moved(pupils[0].draft, self._series).observed(committee[0].strength), committee[0])
 
     def _moved(self, draft: Draft, series: Series) -> Draft:
         return draft.on(series.delayed(draft.response.delays, self.lead), draft.first_states)

@@ -16,7 +16,7 @@ from scipy.linalg import LinAlgError, cho_solve
 
 from gpmpc.data.records import correlation_time
 from gpmpc.dynamics.fitting.recursions import kalman_filter, sensitivities
-from gpmpc.dynamics.fitting.series import Fold, Series
+from gpmpc.dynamics.fitting.series import Series
 from gpmpc.gp.belief import Belief
 from gpmpc.symbolic import Array
 
@@ -82,7 +82,6 @@ class Training(ABC):
         first_states: A row per record.
         amplitudes: Of the prior's groups.
         strength: The observer's: its process noise over its sensor noise. At zero there is no observer.
-        tested: The rows that it is blind to, and is to be tested on.
         noise: Each output's error variance, times the number of steps over which an error lasts.
     """
 
@@ -92,7 +91,7 @@ class Training(ABC):
         self.series, self.weights, self.first_states = series, weights, first_states
         self.prior, self.amplitudes = prior, amplitudes
         self.noise = np.ones(series.readings.shape[1])
-        self.strength, self.tested = 0.0, np.zeros(len(series), dtype=bool)
+        self.strength = 0.0
         self.gains = np.zeros((len(series), first_states.shape[1], len(self.noise)))
         self._damping, self._scored = 10.0, series.readings
 
@@ -225,11 +224,11 @@ class Training(ABC):
         narrowing = np.linalg.slogdet(precision + information)[1] - np.linalg.slogdet(precision)[1]
         return misfit, surprise @ precision @ surprise + narrowing
 
-    def without(self, fold: Fold) -> Self:
-        """A copy that is fitted again, blind to the fold's hidden readings."""
+    def without(self, hidden: np.ndarray) -> Self:
+        """A copy that is fitted again, blind to the readings in the marked rows."""
         twin = copy.copy(self)
         # The observer still sees them: it only keeps the rollout on track, and they leave the cost.
-        twin._scored, twin.tested = self.series.without(fold.hidden).readings, fold.tested
+        twin._scored = self.series.without(hidden).readings
         # Few weights are cheap to follow far, and have no prior that would stop them early.
         twin.descend(15 if len(self.weights) < 50 else 4)
         return twin
