@@ -47,7 +47,7 @@ class DoMpc:
     def __init__(self, model, bounds):
         equations = do_mpc.model.Model("discrete")
         levels, pumps = equations.set_variable("_x", "h", (4, 1)), equations.set_variable("_u", "v", (2, 1))
-        regressors = ca.vertcat(model.outputs.scale_columns(levels), model.inputs.scale_columns(pumps))
+        regressors = ca.vertcat(levels, pumps)
         equations.set_rhs("h", levels + ca.vcat([gp_mean(gp, regressors) for gp in model.changes]))
         equations.setup()
 
@@ -84,6 +84,7 @@ def main():
         log = gpmpc.excite(plant, rows=200, seed=1000 + seed)
         exact = gpmpc.fit_dynamics(log, outputs=LEVELS, inputs=PUMPS, lags=1, max_basis=None)
         model = gpmpc.fit_dynamics(log, outputs=LEVELS, inputs=PUMPS, lags=1)
+        default = gpmpc.fit_dynamics(log, outputs=LEVELS, inputs=PUMPS)
 
         def ours(solver, model=model):
             return gpmpc.NMPC(
@@ -94,6 +95,8 @@ def main():
             "do-mpc": lambda exact=exact: DoMpc(exact, plant.bounds),
             "do-mpc, given our compressed GP": lambda model=model: DoMpc(model, plant.bounds),
             **{f"gpmpc {solver}": lambda solver=solver: ours(solver) for solver in ("sqp", "rti", "ipopt")},
+            "gpmpc sqp, default fit": lambda default=default: ours("sqp", default),
+            "gpmpc rti, default fit": lambda default=default: ours("rti", default),
         }
         for name, build in builders.items():
             started = time.perf_counter()

@@ -20,6 +20,15 @@ from gpmpc.gp.belief import Belief
 from gpmpc.gp.kernels import Stationary
 from gpmpc.symbolic import Array, gather
 
+REACH = 10.0
+"""The linear part follows a state for about this many spreads. Since it then levels off, it cannot outgrow the
+physics' own damping."""
+
+
+def linear_features(state: ca.SX, inputs: ca.SX, disturbances: ca.SX) -> ca.SX:
+    """What the linear part of the correction is linear in."""
+    return ca.vertcat(REACH * ca.tanh(state / REACH), inputs, disturbances, 1)
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class HybridModel(LearnedModel):
@@ -112,7 +121,7 @@ class HybridModel(LearnedModel):
 
     def advance(self, state: ca.SX, inputs: ca.SX, disturbances: ca.SX, causes: Causes) -> ca.SX:
         physical = self.physics.update(*self._physical(state, inputs, disturbances, causes))
-        values = ca.vertcat(state, inputs, disturbances, 1)
+        values = linear_features(state, inputs, disturbances)
         missed = gather(causes.weights, self.update_weights[:, : values.numel()]) @ values + causes.gps[0]
         biases = ca.DM(self.bias_entry[: len(self.states)]) @ causes.biases
         return self.states.scale_columns(physical) + missed + biases + causes.noises

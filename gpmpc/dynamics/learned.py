@@ -71,7 +71,8 @@ class LearnedModel(Model):
 
         Args:
             log: Rows that it has not seen, with all its signals.
-            forgetting: What is known counts this much less with each row. At 0.99 the memory is about 100 rows.
+            forgetting: While the readings contradict the model, what it knows counts this much less with each row.
+                At 0.99 the memory is about 100 rows.
         """
         return updated(self, log, forgetting)
 

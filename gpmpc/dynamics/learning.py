@@ -20,14 +20,18 @@ Learned = TypeVar("Learned", bound="LearnedModel")
 INTERVAL = 5
 """The weights change once in this many steps, which shares out the cost of a factorisation."""
 
-FLOOR = 0.0
+CONTRADICTED = 2.0
+"""The mismatch above which the model forgets. A loop at rest cannot tell its gain, and would drift if it forgot."""
+
+FLOOR = 1e-3
+"""The share of the fit's information that is never forgotten, should the mismatch stay high from noise alone."""
 
 
 class Learner(Generic[Learned]):
     """Moves the weights of a sensitive estimator, whose model has a fixed number of them.
 
-    In coordinates where the prior is white, the information is Λ ← λΛ + (1 − λ)I + ψψᵀ. It fades towards the
-    prior's and not towards zero, so directions that the data leave alone cannot wind up.
+    In coordinates where the prior is white, the information is Λ ← λΛ + (1 − λ)F + ψψᵀ. It fades towards a floor F,
+    a little above the prior's, and not towards zero. So directions that the data leave alone cannot wind up.
     """
 
     def __init__(self, model: Learned, estimator: Estimator, forgetting: float) -> None:
@@ -62,11 +66,8 @@ class Learner(Generic[Learned]):
         """Learn from all that was observed. Returns whether the weights have changed."""
         if not self._slopes:
             return False
-        slopes, surprises, kept = (
-            np.hstack(self._slopes),
-            np.hstack(self._surprises),
-            self._forgetting ** len(self._slopes),
-        )
+        slopes, surprises = np.hstack(self._slopes), np.hstack(self._surprises)
+        kept = self._forgetting ** len(self._slopes) if self._estimator.mismatch.max() > CONTRADICTED else 1.0
         self._slopes, self._surprises = [], []
         if not np.isfinite(slopes.sum() + surprises.sum()):
             return False

@@ -13,7 +13,7 @@ from gpmpc.dynamics.fitting.noise import Blind, bias_entry, fit_noise
 from gpmpc.dynamics.fitting.series import Series
 from gpmpc.dynamics.fitting.task import Task
 from gpmpc.dynamics.fitting.training import Prior, Rollout, Training
-from gpmpc.dynamics.hybrid import HybridModel
+from gpmpc.dynamics.hybrid import HybridModel, linear_features
 from gpmpc.dynamics.physics import Physics
 from gpmpc.dynamics.stages import Causes
 from gpmpc.errors import SettingsError, require_known
@@ -23,7 +23,10 @@ from gpmpc.symbolic import Array, Workspace
 
 LENGTHSCALE = 3.0
 MOST_WEIGHTS = 200
-FIRST_AMPLITUDE = 0.2
+FIRST_AMPLITUDE = 0.5
+OFFSET_SPREAD = 30.0
+"""In typical steps. At rest a state's flows cancel, so an error in one can be far larger than its net change."""
+
 STRENGTHS = (0.3, 0.003)
 """The observers that a fit may end with. The weaker suits sensor noise, and the stronger a disturbed plant."""
 
@@ -176,11 +179,12 @@ def _blank_model(
 def _prior(model: HybridModel, corrected: bool) -> Prior:
     linear = model.basis.shape[1] + 1
     gram = model.kernel(model.basis, model.basis.T) + 1e-8 * np.eye(len(model.basis))
-    update = np.kron(np.diag(model.step_sizes**-2), block_diag(np.eye(linear), gram))
+    update = np.kron(np.diag(model.step_sizes**-2), block_diag(np.eye(linear - 1), OFFSET_SPREAD**-2, gram))
     precision = block_diag(update if corrected else 1e16 * update, np.eye(len(model.physics.parameters)))
     groups: dict[str, np.ndarray] = {}
     for state, weights in enumerate(model.update_weights if corrected else ()):
-        groups |= {f"linear {state}": weights[:linear], f"se {state}": weights[linear:]}
+        # Equations are mostly wrong in a few terms, so each slope may fade by itself.
+        groups |= {f"slope {state} {at}": weights[[at]] for at in range(linear - 1)} | {f"se {state}": weights[linear:]}
     return Prior(np.zeros(len(precision)), precision, groups)
 
 
@@ -204,6 +208,13 @@ def _observer_step(model: HybridModel) -> ca.Function:
     parameters = weights[model.update_weights.size :, :]
     derivatives = [ca.vec(ca.jacobian(of, by).T) for by in (state, parameters) for of in (following, predictions)]
     corrected = ca.fmin(ca.fmax(following + ca.reshape(gains, outputs, order).T @ errors, -1e6), 1e6)
-    results = [corrected, predictions, state, *derivatives[:2], ca.vertcat(values, 1, covariances), *derivatives[2:]]
+    results = [
+        corrected,
+        predictions,
+        state,
+        *derivatives[:2],
+        ca.vertcat(linear_features(state, now, disturbances), covariances),
+        *derivatives[2:],
+    ]
     started = ca.substitute(list(map(ca.densify, results)), [state], [ca.if_else(starting, first_state, carried)])
     return ca.Function("observer", arguments, started, {"cse": True})

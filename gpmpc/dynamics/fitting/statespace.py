@@ -24,7 +24,9 @@ class StateSpaceFit:
     def model(self) -> StateSpaceModel:
         channels = (
             channel if distilled is leader else _channel(self._unsmoothed(output, distilled), self._blind[output])
-            for output, ((distilled, leader), channel) in enumerate(zip(self._findings, self._stand_in.channels, strict=True))
+            for output, ((distilled, leader), channel) in enumerate(
+                zip(self._findings, self._stand_in.channels, strict=True)
+            )
         )
         return replace(self._stand_in, channels=tuple(channels))
 
@@ -50,7 +52,10 @@ class StateSpaceFit:
     def _blind(self) -> list[Blind]:
         series = self._task.series
         kept = zip(self._leaders, map(series.rows_after, self._leads), strict=True)
-        return [Blind(draft, [Fold(hidden[rows], tested[rows]) for hidden, tested in series.folds()]) for draft, rows in kept]
+        return [
+            Blind(draft, [Fold(hidden[rows], tested[rows]) for hidden, tested in series.folds()])
+            for draft, rows in kept
+        ]
 
     @cached_property
     def _stand_in(self) -> StateSpaceModel:
