@@ -22,6 +22,7 @@ bench: $(VENV)/.installed
 	$(BIN)/python benchmarks/control_step.py
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/regression.py
+	$(BIN)/python benchmarks/fitting.py
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

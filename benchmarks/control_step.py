@@ -19,6 +19,8 @@ import gpmpc
 with warnings.catch_warnings(action="ignore"):  # It lists its optional extras on import.
     import do_mpc
 
+warnings.filterwarnings("ignore", category=FutureWarning, module="casadi")  # do-mpc passes its symbols to NumPy.
+
 LEVELS, PUMPS = ["h1", "h2", "h3", "h4"], ["v1", "v2"]
 HORIZON = 20
 OBJECTIVE = [

@@ -55,6 +55,10 @@ def main():
             log = system.log(seed)
             roles = [list(log.filter(like=letter).columns) for letter in "yu"]
             runs.append({"plant": name, **compare(log, system.rows, *roles)})
+    report(runs)
+
+
+def report(runs):
     by_plant = pd.DataFrame(runs).groupby("plant", sort=False)
     table = by_plant.median(numeric_only=True).assign(**{"of spread": by_plant["of spread"].max()})
     table.insert(0, "kind", by_plant["kind"].agg(lambda kinds: kinds.mode()[0]))

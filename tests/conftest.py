@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from systems import LEVELS, PUMPS
+from systems import LEVELS, PUMPS, heater, heater_physics
 
 import gpmpc
 
@@ -43,6 +43,26 @@ def cell_model(cell_log):
     """Two outputs, two inputs, a disturbance and three lags, fitted on the first 500 rows."""
     roles = {"outputs": ["grade", "recovery"], "inputs": ["jg", "depth"], "disturbances": ["feed"]}
     return gpmpc.fit_dynamics(cell_log.iloc[:500], **roles, lags=3)
+
+
+@pytest.fixture(scope="session")
+def heater_log():
+    return gpmpc.excite(heater(), rows=1000, seed=1)
+
+
+@pytest.fixture(scope="session")
+def heater_model(heater_log):
+    """A default fit on the first 500 rows."""
+    return gpmpc.fit_dynamics(heater_log.iloc[:500], outputs=["y"], inputs=["u"])
+
+
+@pytest.fixture(scope="session", params=["arx", "lagged", "linear", "state-space", "hybrid"])
+def any_model(request, heater_log, heater_model):
+    """The heater's model of each kind."""
+    if request.param == heater_model.kind:
+        return heater_model
+    physics = heater_physics(gain=0.7) if request.param == "hybrid" else None
+    return gpmpc.fit_dynamics(heater_log.iloc[:500], outputs=["y"], inputs=["u"], kind=request.param, physics=physics)
 
 
 @pytest.fixture

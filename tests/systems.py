@@ -46,6 +46,32 @@ def scalar_plant(update, noise=0.0, bounds=(-2.0, 2.0)):
     return gpmpc.Plant("scalar", physics, {"y": noise}, {"u": bounds})
 
 
+def heater_physics(gain=1.0):
+    """Two lags behind a curved valve. Only the second is measured."""
+
+    def update(v):
+        return {"inner": 0.7 * v["inner"] + 0.3 * v["gain"] * ca.tanh(v["u"]), "y": 0.85 * v["y"] + 0.15 * v["inner"]}
+
+    return gpmpc.Physics.from_equations(
+        update,
+        lambda values: {"y": values["y"]},
+        states={"inner": 0.0, "y": 0.0},
+        inputs={"u": 0.0},
+        parameters={"gain": gain},
+        dt=1.0,
+    )
+
+
+def heater(gain=1.0, noise=0.01):
+    return gpmpc.Plant("heater", heater_physics(gain), {"y": noise}, {"u": (-2.0, 2.0)})
+
+
+def free_run_error(model, log):
+    """The RMSE of simulating all but the log's first 50 rows."""
+    mean = model.forecast(log.iloc[:50], log.iloc[50:]).mean
+    return float(np.sqrt(((mean - log[mean.columns].iloc[50:]) ** 2).mean(axis=None)))
+
+
 def surface(rows, seed=0, noise=0.05):
     """A smooth function of three inputs, read with noise."""
     rng = np.random.default_rng(seed)

@@ -6,12 +6,16 @@ from statistics import NormalDist
 
 from gpmpc.control.chance import Chance
 from gpmpc.control.problem import NEGLIGIBLE, Problem
+from gpmpc.dynamics.estimator import Estimator
 
 ADAPTATION = 0.02
 """Each step moves a quantile by this much, times (violated − risk) / √risk."""
 
 REACH = 3.0
 """How far a quantile may move from the Gaussian one."""
+
+PRIOR_READINGS = 10
+"""The model's own noise level counts as this many readings, when the level in the loop is measured."""
 
 
 class BackOff:
@@ -23,13 +27,23 @@ class BackOff:
         self._spread = float(problem.model.outputs.spread[self._output])
         self._sides = [(row, problem.sides[row].sign) for row in rows]
         self._gaussian = -NormalDist().inv_cdf(chance.risk)
+        self._readings, self._mean_square = PRIOR_READINGS, 1.0
         self._set(self._gaussian)
 
-    def observe(self, outputs: Sequence[float], limits: Sequence[float]) -> None:
+    def observe(self, outputs: Sequence[float], limits: Sequence[float], estimator: Estimator) -> None:
         """Learn from the readings that follow the workspace's plan, which was made for these `limits`."""
         reading, risk = outputs[self._output], self._chance.risk
         if not (self._chance.adapt and math.isfinite(reading)):
             return
+        # Every reading tells the errors' size, long before the rare violations could.
+        surprise = (reading - float(estimator.expected[self._output])) / (
+            float(estimator.expected_std[self._output]) or 1
+        )
+        self._readings += 1
+        # In this order a NaN gives way to the bound.
+        square = min(REACH**2 * self._mean_square, surprise * surprise)
+        self._mean_square += (square - self._mean_square) / self._readings
+        self._set(self.quantile)
         beyond, row = max((sign * (reading - limits[row]), row) for row, sign in self._sides)
         space, crossed = self._space, beyond > 0
         # Three things say nothing about the back-off, and would wind it up or down: a limit that not even
@@ -44,7 +58,7 @@ class BackOff:
     def _set(self, quantile: float) -> None:
         self.quantile = quantile
         for row, _ in self._sides:
-            self._space["quantiles"][row] = quantile
+            self._space["quantiles"][row] = quantile * math.sqrt(self._mean_square)
 
 
 def back_offs(constraints: Sequence[Chance], problem: Problem) -> list[BackOff]:

@@ -128,6 +128,7 @@ class NMPC:
         """
         model = self._model
         self._load_model()
+        self._estimator.mean[:] = 0
         last_inputs = np.clip(model.inputs.center, *self._problem.bounds.T)
         disturbances = model.disturbances.center
         if history is not None:
@@ -171,7 +172,7 @@ class NMPC:
         self._estimate(outputs)
         if self._last_plan is not None and self._plan_age == 0:
             for back_off in self._back_offs:
-                back_off.observe(outputs, limits_planned_for)
+                back_off.observe(outputs, limits_planned_for, self._estimator)
             space["trajectory"][:, :-1] = space["trajectory"][:, 1:]
         else:
             self._start_at_rest()
@@ -209,7 +210,7 @@ class NMPC:
 
     def _load_model(self) -> None:
         load_arrays(self._model, self._space)
-        load_arrays(self._model, self._estimator.space)
+        self._estimator.use(self._model)
         self._learner: Learner | None = None
         if self._forgetting is not None:
             if not isinstance(self._model, LearnedModel):

@@ -9,6 +9,7 @@ import pandas as pd
 
 from gpmpc.dynamics.logs import latest_record
 from gpmpc.dynamics.propagation import Step, carried_over, carry_over, next_step
+from gpmpc.dynamics.stages import load_arrays
 from gpmpc.symbolic import Array, Workspace, dot
 
 if TYPE_CHECKING:
@@ -62,6 +63,11 @@ class Estimator:
     def slopes(self) -> Array:
         """See the class."""
         return self.space["slopes"].reshape(-1, len(self._outputs))
+
+    def use(self, model: "Model") -> None:
+        """Go on with another model of the same structure."""
+        self._model = model
+        load_arrays(model, self.space)
 
     def start(self, rows: Array) -> None:
         """Begin at the last of these rows of (outputs, inputs, disturbances). See `Model.initial_state`."""

@@ -72,6 +72,16 @@ class Forecaster:
 
     def run(self, inputs: Array, disturbances: Array) -> tuple[Array, Array]:
         """The mean and the model's standard deviation of the readings after each row of inputs."""
+        model = self._model
+        mean, variances, slopes = self.propagate(inputs, disturbances)
+        for belief, own in zip(
+            model.beliefs, model.by_belief(slopes.reshape(mean.size, len(model.weights))), strict=True
+        ):
+            variances += np.sum((own @ belief.root.T) ** 2, axis=1).reshape(mean.shape)
+        return model.outputs.unscale(mean), model.outputs.spread * np.sqrt(np.abs(variances) * self.estimator.mismatch)
+
+    def propagate(self, inputs: Array, disturbances: Array) -> tuple[Array, Array, Array]:
+        """By row and output, in internal units: the mean, the noise's variance, and the derivative by the weights."""
         space, model = self._space, self._model
         for name in ("mean", "covariance", "sensitivity", "disturbances"):
             space[name][:] = self.estimator.space[name]
@@ -83,12 +93,7 @@ class Forecaster:
             self._advance.run()
             mean[row], variances[row], slopes[row] = space["expected"], space["variances"], space["slopes"]
             carry_over(space)
-        by_group = np.hsplit(
-            slopes.reshape(mean.size, len(model.weights)), np.cumsum([b.size for b in model.beliefs], dtype=int)
-        )
-        for belief, own in zip(model.beliefs, by_group, strict=False):
-            variances += np.sum((own @ belief.root.T) ** 2, axis=1).reshape(mean.shape)
-        return model.outputs.unscale(mean), model.outputs.spread * np.sqrt(np.abs(variances) * self.estimator.mismatch)
+        return mean, variances, slopes.reshape(*mean.shape, len(model.weights))
 
 
 def forecast(model: "Model", past: pd.DataFrame, future: pd.DataFrame) -> Forecast:

@@ -187,5 +187,5 @@ class HybridModel(LearnedModel):
             known |= dict(zip(signals.names, ca.vertsplit(signals.unscale_columns(values)), strict=False))
         distances = gather(causes.weights, self._parameter_weights)
         for at, (name, guess) in enumerate(self.physics.parameters.items()):
-            known[name] = guess + self.parameter_spreads[at] * distances[at]
+            known[name] = guess + float(self.parameter_spreads[at]) * distances[at]
         return self.physics.arguments(known)

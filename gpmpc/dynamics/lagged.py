@@ -106,9 +106,7 @@ class LaggedModel(LearnedModel):
         return tuple(terms)
 
     def advance(self, state: ca.SX, inputs: ca.SX, disturbances: ca.SX, causes: Causes) -> ca.SX:
-        predicted = ca.vcat(
-            [gp.target.center + gp.target.spread * own for gp, own in zip(self.changes, causes.gps, strict=True)]
-        )
+        predicted = ca.vcat([gp.target.unscale_columns(own) for gp, own in zip(self.changes, causes.gps, strict=True)])
         if self.differenced:
             outputs = state[: len(self.outputs)] + predicted / ca.DM(self.outputs.spread)
         else:
@@ -144,6 +142,11 @@ class LaggedModel(LearnedModel):
     def _delays(self) -> list[list[int]]:
         given = range(len(self.outputs), len(self.signals))
         return [[min((age for signal, age in own if signal == each), default=0) for each in given] for own in self.taps]
+
+    @cached_property
+    def _draw_roots(self) -> list[Array]:
+        """A step is linear in the weights, so they are drawn as they are."""
+        return [belief.root for belief in self.beliefs]
 
     @cached_property
     def _memory(self) -> Memory:

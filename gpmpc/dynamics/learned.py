@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from gpmpc.data.files import PathLike
 from gpmpc.data.signals import Signals
 from gpmpc.dynamics.account import Account
 from gpmpc.dynamics.calibration import Calibration
+from gpmpc.dynamics.draws import draw_roots
 from gpmpc.dynamics.learning import updated
 from gpmpc.dynamics.model import Model
 from gpmpc.gp.belief import Belief
@@ -56,15 +58,10 @@ class LearnedModel(Model):
         """The dead time in steps, from each input and disturbance (columns) to each output (rows)."""
         return pd.DataFrame(self._delays(), list(self.outputs.names), [*self.inputs.names, *self.disturbances.names])
 
-    @property
-    def grouped_weights(self) -> list[Array]:
-        """The weights of each of the `beliefs`."""
-        return np.split(self.weights, np.cumsum([belief.size for belief in self.beliefs])[:-1])
-
     def draw(self, seed: int) -> Self:
         """One model that the data allow: its weights are a draw from their joint posterior."""
-        rng, groups = np.random.default_rng(seed), zip(self.grouped_weights, self.beliefs, strict=True)
-        return self.with_weights([weights + belief.draw(rng) for weights, belief in groups], self.beliefs)
+        rng, groups = np.random.default_rng(seed), zip(self.by_belief(self.weights), self._draw_roots, strict=True)
+        return self.with_weights([own + rng.standard_normal(len(root)) @ root for own, root in groups], self.beliefs)
 
     def update(self, log: pd.DataFrame | Sequence[pd.DataFrame], *, forgetting: float = 1.0) -> Self:
         """The model after learning from further rows. Its size stays the same, so `NMPC.use` takes it up.
@@ -99,6 +96,10 @@ class LearnedModel(Model):
     def save(self, path: PathLike) -> None:
         """Write the model to a file that `gpmpc.load` opens."""
         write_archive(path, self.stored_as, self._tree())
+
+    @cached_property
+    def _draw_roots(self) -> list[Array]:
+        return draw_roots(self)
 
     def _tree(self) -> Tree:
         return asdict(self)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 
 from gpmpc.data.preparation import as_logs
 from gpmpc.dynamics.estimator import Estimator
@@ -41,7 +42,6 @@ class Learner(Generic[Learned]):
                 f"forgetting is {forgetting}. Choose it from 0.5 to 1, such as 0.99 for a memory of 100 steps."
             )
         self._model, self._estimator, self._forgetting = model, estimator, forgetting
-        self._edges = np.cumsum([belief.size for belief in model.beliefs])[:-1]
         self._information = [_inverse(belief.covariance) for belief in model.beliefs]
         self._floors = [np.eye(len(each)) + FLOOR * each for each in self._information]
         self._slopes: list[np.ndarray] = []
@@ -52,14 +52,16 @@ class Learner(Generic[Learned]):
         """The model as learned so far."""
         groups = zip(self._model.beliefs, self._information, strict=True)
         beliefs = [replace(belief, covariance=_inverse(information)) for belief, information in groups]
-        return self._model.with_weights(np.split(self._estimator.weights.copy(), self._edges), beliefs)
+        # A bias hides an offset from the weights. It goes into them, by the smallest change that leaves none.
+        estimator, states = self._estimator, self._model.state_size
+        root, effects = block_diag(*(belief.root for belief in beliefs)), estimator.sensitivity[:, states:]
+        settling = np.linalg.lstsq((root @ effects).T, -estimator.mean[states:])[0] @ root
+        return self._model.with_weights(self._model.by_belief(estimator.weights + settling), beliefs)
 
     def observe(self) -> bool:
         """Take in the estimator's latest update. Returns whether the weights have changed."""
-        # While the model is wrong its surprises are large, and each says less than the noise alone suggests.
-        stds = np.sqrt(self._estimator.mismatch)
-        self._slopes.append(self._estimator.slopes / stds)
-        self._surprises.append(self._estimator.surprises / stds)
+        self._slopes.append(self._estimator.slopes.copy())
+        self._surprises.append(self._estimator.surprises.copy())
         return len(self._slopes) == INTERVAL and self.flush()
 
     def flush(self) -> bool:
@@ -73,9 +75,9 @@ class Learner(Generic[Learned]):
             return False
         steps = []
         for belief, information, floor, own in zip(
-            self._model.beliefs, self._information, self._floors, np.split(slopes, self._edges), strict=True
+            self._model.beliefs, self._information, self._floors, self._model.by_belief(slopes.T), strict=True
         ):
-            white = belief.prior_root @ own
+            white = belief.prior_root @ own.T
             information[:] = kept * information + (1 - kept) * floor + white @ white.T
             steps.append(np.linalg.solve(information, white @ surprises) @ belief.prior_root)
         step = np.concatenate(steps)

@@ -110,6 +110,10 @@ class Model(ABC):
         """The compiled equations."""
         return Stepper(self)
 
+    def by_belief(self, values: Array) -> list[Array]:
+        """Values whose last axis runs over the weights, split into those of each belief."""
+        return np.split(values, np.cumsum([belief.size for belief in self.beliefs], dtype=int), axis=-1)[:-1]
+
     def forecast(self, past: pd.DataFrame, future: pd.DataFrame) -> Forecast:
         """Predict the outputs in the rows that follow `past`.
 

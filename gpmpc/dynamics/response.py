@@ -5,6 +5,7 @@
 Here u holds the inputs and the measured disturbances, each after its dead time. Every g is a GP, and optional.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ from gpmpc.symbolic import Array
 
 CURVE = Stationary("matern32", np.array([3.0]))
 """The kernel of g_in and g_out. It is rough enough for the kink of a saturation."""
+
+CURVE_RATE = math.sqrt(3) / float(CURVE.lengthscales[0])
 
 CORNER = 0.05
 """The width over which the clip is rounded."""

@@ -118,24 +118,31 @@ class Stepper:
             gps=[ca.SX.sym("gps", len(term.weights)) for term in self._terms],
             noises=ca.SX.sym("noises", len(model.process_variances)),
         )
-        sensors, coefficients = ca.SX.sym("sensors", len(model.outputs)), causes.weights[self._coefficients, :]
+        coefficients, gps = causes.weights[self._coefficients, :], ca.vertcat(ca.SX(0, 1), *causes.gps)
         following = model.advance(state, inputs, disturbances, causes)
-        result = ca.vertcat(following, model.read(following, inputs, next_disturbances, causes) + sensors)
+        # With a symbol for the next state, the readings are differentiated once, and not again for every cause.
+        next_state = ca.SX.sym("next_state", model.state_size)
+        read = model.read(next_state, inputs, next_disturbances, causes)
+        to_results = ca.vertcat(ca.SX.eye(model.state_size), ca.jacobian(read, next_state))
 
-        gps, noises = ca.vertcat(ca.SX(0, 1), *causes.gps), ca.vertcat(causes.noises, sensors)
+        def derivative(by: ca.SX) -> ca.SX:
+            direct = ca.vertcat(ca.SX(model.state_size, by.numel()), ca.jacobian(read, by))
+            return to_results @ ca.jacobian(following, by) + direct
+
         slopes, decided = self._slope_symbols(sum(sizes[:3])), ca.vertcat(state, inputs)
-        gradient = ca.jacobian(result, decided) + ca.jacobian(result, gps) @ slopes.matrix[:, : decided.numel()]
-        gains = ca.jacobian(result, ca.vertcat(causes.biases, gps, noises))
+        gradient = derivative(decided) + derivative(gps) @ slopes.matrix[:, : decided.numel()]
+        sensors = ca.SX.eye(to_results.shape[0])[:, model.state_size :]
+        gains = ca.horzcat(derivative(causes.biases), derivative(gps), derivative(causes.noises), sensors)
         arguments = [state, inputs, disturbances, next_disturbances, causes.biases, coefficients, gps]
 
         def function(arguments: list[ca.SX], *results: ca.SX) -> ca.Function:
-            quiet = ca.substitute([ca.densify(each) for each in results], [noises], [ca.SX.zeros(noises.shape)])
+            stepped = ca.substitute(list(results), [next_state], [following])
+            quiet = ca.substitute(stepped, [causes.noises], [ca.SX.zeros(causes.noises.shape)])
             return ca.Function("step", arguments, quiet, {"cse": True})
 
-        self._step = function([*arguments, slopes.symbols], result, gradient.T, gains.T)
-        read = model.read(state, inputs, disturbances, causes)
-        self._read = ca.Function("read", [state, inputs, disturbances, causes.biases, coefficients], [read])
-        self._by_weights = function(arguments, ca.jacobian(result, coefficients).T, ca.jacobian(result, gps).T)
+        self._step = function([*arguments, slopes.symbols], ca.vertcat(following, read), gradient.T, gains.T)
+        self._by_weights = function(arguments, derivative(coefficients).T, derivative(gps).T)
+        self._read = ca.Function("read", [next_state, inputs, next_disturbances, causes.biases, coefficients], [read])
 
     def stages(
         self, symbol: Callable[[str], ca.MX], states: ca.MX, inputs: ca.MX, disturbances: ca.MX, biases: ca.MX
@@ -154,7 +161,7 @@ class Stepper:
             variance = latent_variance(term.kernel, symbol(f"factor {index}"), points, covariances)
             variances.append(dot(term.amplitudes[:, None] ** 2, variance))
             slopes += [gradient(columns(weights[own.tolist(), :], count)) for own in term.weights]
-        results, gradients, gains = self._step.map(count)(
+        stepped = self._step.map(count)(
             states,
             inputs,
             disturbances[:, :count],
@@ -164,6 +171,7 @@ class Stepper:
             ca.vcat(means),
             ca.vcat(slopes),
         )
+        results, gradients, gains = map(ca.densify, stepped)
         variances = [ca.DM.zeros(biases.shape[0], count), *variances, columns(self._noise, count)]
         size = results.shape[0]
         return Stages(results, ca.horzsplit(gradients, size), ca.horzsplit(gains, size), ca.vcat(variances))
@@ -180,7 +188,7 @@ class Stepper:
         covariances = [term.kernel(term.basis, term.points(values)) for term in self._terms]
         means = [dot(gather(weights, term.weights), own) for term, own in zip(self._terms, covariances, strict=True)]
         arguments = state, inputs, disturbances[:, 0], disturbances[:, 1], biases, weights[self._coefficients, :]
-        by_coefficients, by_gps = self._by_weights(*arguments, ca.vertcat(ca.MX(0, 1), *means))
+        by_coefficients, by_gps = map(ca.densify, self._by_weights(*arguments, ca.vertcat(ca.MX(0, 1), *means)))
         features = [own for term, own in zip(self._terms, covariances, strict=True) for _ in term.weights]
         by_terms = [dot(own, by_gps[index, :]) for index, own in enumerate(features)]
         return ca.vertcat(by_coefficients, *by_terms)[self._weight_order, :]

@@ -12,7 +12,7 @@ from gpmpc.data.archive import Tree
 from gpmpc.data.signals import freeze_arrays
 from gpmpc.dynamics.learned import LearnedModel
 from gpmpc.dynamics.memory import Memory
-from gpmpc.dynamics.response import CORNER, CURVE, NO_LIMIT, Response
+from gpmpc.dynamics.response import CORNER, CURVE, CURVE_RATE, NO_LIMIT, Response
 from gpmpc.dynamics.rest import Rest
 from gpmpc.dynamics.stages import Causes, Term
 from gpmpc.gp.belief import Belief
@@ -125,7 +125,7 @@ class StateSpaceModel(LearnedModel):
                 given += ca.vcat([next(gps) for _ in place.given])
             linear = gather(causes.weights, place.first_weight + response.parts.linear)
             following += [linear @ ca.vertcat(own[: response.order], given, 1) + change]
-            following += [pole * own[-1] for pole in channel.wander[:1]]
+            following += [pole * own[-1] for pole in channel.wander[:1].tolist()]
         memory = self._memory.shifted(state[self._hidden :, :], ca.vertcat(inputs, disturbances), None)
         return ca.vertcat(ca.vcat(following) + causes.noises, memory)
 
@@ -136,12 +136,14 @@ class StateSpaceModel(LearnedModel):
             readout, bends = (gather(causes.weights, place.first_weight + part) for part in response.parts[-2:])
             output = ca.dot(readout, ca.vertcat(own[: response.order], 1))
             if response.output_knots.size:
-                output += ca.dot(bends, CURVE(response.output_knots[:, None], output))
+                # In one dimension the kernel needs no square root, which halves its cost in a control step.
+                distances = ca.fabs(CURVE_RATE * output - ca.DM(CURVE_RATE * response.output_knots))
+                output += ca.dot(bends, (1 + distances) * ca.exp(-distances))
             for sign, limit in zip((-1, 1), response.limits, strict=True):
                 if abs(limit) < NO_LIMIT:
                     beyond = sign * (output - limit)
                     output -= sign * (beyond + ca.sqrt(beyond**2 + CORNER**2)) / 2
-            outputs.append(output + ca.sum1(own[response.order :, :]) + channel.bias_entry[-1] * bias)
+            outputs.append(output + ca.sum1(own[response.order :, :]) + float(channel.bias_entry[-1]) * bias)
         return ca.vcat(outputs)
 
     def initial_state(self, rows: Array) -> tuple[Array, Array]:

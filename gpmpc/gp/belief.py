@@ -38,10 +38,6 @@ class Belief:
         """S, such that SᵀS is the weights' covariance."""
         return square_root(self.covariance) @ self.prior_root
 
-    def draw(self, rng: np.random.Generator) -> Array:
-        """One error of the weights."""
-        return rng.standard_normal(len(self.root)) @ self.root
-
 
 def square_root(matrix: Array) -> Array:
     """S, such that SᵀS is this symmetric matrix. Eigenvalues that rounding made negative count by their size."""

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from systems import free_run_error, heater, heater_physics
 
 import gpmpc
 from gpmpc.errors import ArchiveError
@@ -38,6 +39,12 @@ def test_files_of_format_1_still_give_their_systems_values():
     assert_allclose(gpmpc.load(STORED / "lagged-1.gpmpc").forecast(past, future).mean["y"], [1, 0.5, 0.1], atol=0.02)
 
 
+@pytest.mark.parametrize("name", ["state-space-1.gpmpc", "hybrid-1.gpmpc"])
+def test_files_of_format_1_still_follow_the_heater(name):
+    model = gpmpc.load(STORED / name, physics=heater_physics())
+    assert free_run_error(model, gpmpc.excite(heater(), rows=200, seed=9)) < 0.015
+
+
 def test_every_truncation_and_flipped_byte_is_refused_or_harmless(tmp_path):
     whole, path = (STORED / "gp-1.gpmpc").read_bytes(), tmp_path / "model.gpmpc"
     point = pd.DataFrame({"a": [0.5], "b": [-0.2]})
@@ -58,7 +65,7 @@ def test_every_truncation_and_flipped_byte_is_refused_or_harmless(tmp_path):
     [
         (lambda manifest, _: manifest.update(version=99), "format 99.*Upgrade"),
         (lambda manifest, _: manifest.update(version=99, content={"$array": "elsewhere"}), "damaged|Upgrade"),
-        (lambda manifest, _: manifest["content"]["memory"].update(lags=3), "do not match"),
+        (lambda manifest, _: manifest["content"]["taps"][0].pop(), "damaged"),
         (lambda manifest, _: manifest["content"].update(dt=-1), "do not match"),
         (lambda manifest, _: manifest["content"].pop("dt"), "damaged"),
         (lambda _, members: members.update({"0.npy": npy(np.array([np.nan]))}), "not finite"),

@@ -1,39 +1,65 @@
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
 
-from gpmpc.data.records import sampling_time, split_at_gaps
+from gpmpc.data.records import Record, even_records, row_times, sampling_time
 from gpmpc.errors import DataError
 
 
-def log_at(times):
-    return pd.DataFrame({"y": 0.0}, index=times)
+def records_at(times, dt=None):
+    """The output and the input both count the rows."""
+    log, counts = pd.DataFrame(index=times), Counter()
+    rows = np.arange(len(log))
+    records = even_records(Record(np.c_[rows, rows] * 1.0, rows), row_times(log), 1, sampling_time([log]), dt, counts)
+    return [record.values for record in records], dict(+counts)
 
 
-def test_jittered_clock_is_one_record_with_the_mean_step():
-    log = log_at(pd.Timestamp("2024-01-01") + pd.to_timedelta(np.cumsum([0] + [30, 31] * 10), unit="s"))
-    assert sampling_time([log]) == 30.5
-    assert [len(record) for record in split_at_gaps(log, 30.5)] == [21]
+def test_alternating_clock_is_one_record_with_the_mean_step():
+    times = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.cumsum([0] + [30, 31] * 10), unit="s")
+    assert sampling_time([pd.DataFrame(index=times)]) == 30.5
+    (record,), counts = records_at(times)
+    assert (len(record), counts) == (21, {})
 
 
-def test_gap_cuts_the_log_and_leaves_the_step():
-    log = log_at([0.0, 2.0, 4.0, 8.0, 10.0, 12.0, 14.0])
-    assert sampling_time([log]) == 2
-    assert [len(record) for record in split_at_gaps(log, 2)] == [3, 4]
+def test_heavy_jitter_changes_no_row():
+    times = np.arange(2000) + np.random.default_rng(0).uniform(-0.3, 0.3, 2000)
+    (record,), counts = records_at(times)
+    assert (len(record), counts) == (2000, {})
+    assert sampling_time([pd.DataFrame(index=times)]) == pytest.approx(1, abs=1e-3)
 
 
-def test_rare_short_step_is_a_gap_too():
-    assert [len(record) for record in split_at_gaps(log_at([0.0, 30, 60, 66, 96]), 30)] == [3, 2]
+def test_gap_and_clock_set_back_cut_the_log():
+    records, counts = records_at(np.r_[0:20:2, 40:60:2, 50:70:2] * 1.0)
+    assert [record[0, 0] for record in records] == [0, 10, 20]
+    assert counts == {"gaps, which no lag spans": 2}
+
+
+def test_absent_row_is_bridged_without_a_reading():
+    (record,), counts = records_at(np.array([0.0, 1, 2, 4, 5, 6]))
+    assert_array_equal(record.T, [[0, 1, 2, np.nan, 3, 4, 5], [0, 1, 2, 2, 3, 4, 5]])
+    assert counts == {"absent rows, bridged with the inputs held": 1}
+
+
+@pytest.mark.parametrize("extra", [2.0, 2.1])
+def test_repeated_stamp_or_stray_row_is_averaged(extra):
+    (record,), counts = records_at(np.array([0.0, 1, 2, extra, extra + 1, extra + 2, extra + 3]))
+    assert_array_equal(record[:, 0], [0, 1, 2.5, 4, 5, 6])
+    assert counts == {"rows averaged with another of the same time": 1}
+
+
+def test_resampling_samples_outputs_and_averages_the_inputs_that_follow():
+    (record,), counts = records_at(np.arange(11.0), dt=3.0)
+    assert_allclose(record.T, [[1, 4, 7, 10], [2, 5, 8, 10]])
+    assert counts == {"rows resampled to a step of 3": 11}
 
 
 @pytest.mark.parametrize(
     ("times", "message"),
-    [
-        ([0, 1, 1, 2], "does not advance from 1 to 1"),
-        ([0, 2, 1, 3], "does not advance"),
-        ([0, 1, 1.1, 1.2, 2.2], "Resample"),
-    ],
+    [([3.0, 0, 2, 1, 5, 4], "backwards"), ([0, np.nan, 2], "row 2 has no time"), ([1.0, 1.0], "two rows")],
 )
 def test_broken_clock_is_refused(times, message):
     with pytest.raises(DataError, match=message):
-        split_at_gaps(log_at(times), 1.0)
+        records_at(times)

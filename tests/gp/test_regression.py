@@ -136,7 +136,7 @@ def test_duplicated_noise_free_rows_fit_export_and_name_the_floor(max_basis):
 def test_draws_have_the_posteriors_mean_and_variance():
     posterior, points = fit(surface(100)).posterior, np.random.default_rng(0).normal(size=(3, 4))
     rng = np.random.default_rng(1)
-    weights = posterior.weights + np.array([posterior.belief.draw(rng) for _ in range(2000)])
+    weights = posterior.weights + rng.standard_normal((2000, len(posterior.belief.root))) @ posterior.belief.root
     draws = weights @ posterior.kernel(posterior.basis, points)
     mean, variance = posterior.moments(points)
     assert_allclose((draws.mean(axis=0) - mean) / np.sqrt(variance), 0, atol=0.1)

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from html.parser import HTMLParser
@@ -55,6 +56,28 @@ def command(tmp_path, monkeypatch, capsys):
         return ended.value.code, "".join(capsys.readouterr())
 
     return run
+
+
+def test_inspect_and_fit_take_a_messy_export_to_a_model_and_a_report(command, heater_log):
+    names = {"y": "<script>", "u": "$x_1$"}
+    log = heater_log.iloc[:400].rename(columns=names).set_axis(pd.date_range("2024-01-13", periods=400, freq="min"))
+    log.iloc[[30, 350], 0], log.iloc[50, 1] = -9999, None
+    log.drop(log.index[100:130]).to_csv("log.csv", index_label="Time", sep=";", decimal=",")
+    status, printed = command("inspect", "log.csv")
+    assert status == 0
+    assert all(words in printed for words in ("one every 60 s", "gaps, which no lag spans: 1", "moved enough", "codes"))
+
+    assert "Name at least one --output" in command("fit", "log.csv")[1]
+    status, printed = command("fit", "log.csv", "--output", "<script>", "--input", "$x_1$", "--order", 2)
+    assert status == 0, printed
+    assert "Searching the response of <script>" in printed
+    assert gpmpc.load("model/model.gpmpc").dt == 60
+    page = Page(Path("model/report.html"))
+    assert "script" not in page.tags
+    assert [source[:10] for source in page.sources] == ["data:image"] * 4
+    model, linear, held = map(float, re.search(r"\n +20 +(\S+) +(\S+) +(\S+)", printed).groups())
+    assert model < 0.3 * linear < 0.3 * held
+    assert f"{model:.3g}" in page.text
 
 
 def test_flotation_study_ties_with_the_pi_at_its_risk(command):

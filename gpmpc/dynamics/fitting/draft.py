@@ -9,7 +9,7 @@ from scipy.linalg import block_diag
 from gpmpc.dynamics.fitting.recursions import roll_out
 from gpmpc.dynamics.fitting.series import Series
 from gpmpc.dynamics.fitting.training import Prior, Rollout, Training
-from gpmpc.dynamics.response import CORNER, CURVE, NO_LIMIT, Response
+from gpmpc.dynamics.response import CORNER, CURVE, CURVE_RATE, NO_LIMIT, Response
 from gpmpc.gp.conditioning import choose_basis
 from gpmpc.symbolic import Array
 
@@ -91,7 +91,7 @@ class Draft(Training):
             response.basis.T.copy(),
             1 / response.lengthscale,
             response.output_knots,
-            np.sqrt(3) / CURVE.lengthscales[0],
+            CURVE_RATE,
             np.array(response.limits),
             CORNER,
             series.given,
@@ -127,7 +127,7 @@ class Draft(Training):
         old, parts, order, given = self.response, self.parts, self.response.order, self.series.given
         states = self.run().states
         center = states.mean(axis=0)
-        to_white, step_sizes = _whitening(states, self.series.edges)
+        to_white, step_sizes = _whitening(states, self.series.steps(states))
         from_white = np.linalg.inv(to_white)
         a, b, c = np.hsplit(self.weights[parts.linear], [order, -1])
         readout, offset = self.weights[parts.readout[:-1]], self.weights[parts.readout[-1]]
@@ -187,11 +187,11 @@ class Draft(Training):
         return transitions, sensors
 
 
-def _whitening(states: Array, edges: np.ndarray) -> tuple[Array, Array]:
+def _whitening(states: Array, steps: Array) -> tuple[Array, Array]:
     """A map to states of unit covariance whose steps are uncorrelated too, and the sizes of those steps."""
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(states.T)))
     to_white = (axes / np.sqrt(np.maximum(variances, 1e-10 * variances[-1] + 1e-14))).T
-    steps = np.delete(np.diff(states, axis=0), edges[1:-1] - 1, axis=0) @ to_white.T
+    steps = steps @ to_white.T
     variances, axes = np.linalg.eigh(steps.T @ steps / len(steps))
     return axes.T @ to_white, np.sqrt(np.maximum(variances, 1e-5))
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gpmpc.dynamics.calibration import Calibration
+from gpmpc.dynamics.fitting.series import FOLDS
 from gpmpc.dynamics.fitting.task import Task
 from gpmpc.dynamics.forecast import Forecaster
 from gpmpc.dynamics.model import Model
@@ -66,6 +67,9 @@ class HeldOut:
 
     def error(self, trials: Trials) -> float:
         """The RMSE as a share of the spread, by its geometric mean over the outputs."""
+        # Folds that know the past alone may have half the rows, and would favour whatever suits a shorter log.
+        count = sum(len(steps) for stretches in self._stretches[:FOLDS] for _, steps in stretches)
+        trials = Trials(*(values[:count] for values in trials))
         errors = np.nan_to_num(trials.errors / self._spread, nan=1e3)
         return float(np.exp(np.log(_mean_square(errors, trials)).mean() / 2))
 

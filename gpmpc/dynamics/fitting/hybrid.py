@@ -9,7 +9,7 @@ from scipy.linalg import LinAlgError, block_diag
 
 from gpmpc.data.preparation import Roles
 from gpmpc.data.signals import Signals
-from gpmpc.dynamics.fitting.noise import Blind, bias_entry, fit_noise
+from gpmpc.dynamics.fitting.noise import bias_entry, fit_noise
 from gpmpc.dynamics.fitting.series import Series
 from gpmpc.dynamics.fitting.task import Task
 from gpmpc.dynamics.fitting.training import Prior, Rollout, Training
@@ -21,7 +21,7 @@ from gpmpc.gp.belief import Belief
 from gpmpc.gp.conditioning import choose_basis, spread_rows
 from gpmpc.symbolic import Array, Workspace
 
-LENGTHSCALE = 3.0
+LENGTHSCALES = (3.0, 1.2)
 MOST_WEIGHTS = 200
 FIRST_AMPLITUDE = 0.5
 OFFSET_SPREAD = 30.0
@@ -88,24 +88,12 @@ class HybridFit:
     @classmethod
     def start(cls, task: Task, physics: Physics) -> "HybridFit":
         """From the guessed parameters."""
-        series, states = task.smoothed, Signals.about(physics.states)
-        blank = _blank_model(task, physics, states, np.ones(len(states)), None, np.zeros(len(physics.parameters)))
         try:
-            plain = HybridTraining(blank, series, np.zeros((len(series.edges) - 1, len(states))), corrected=False)
-            plain = plain.observed(1.0).observed(1.0).train(2, 6).observed(STRENGTHS[0]).train(1, 6)
-            path = states.unscale(plain.run().states)
-            # A state that the log leaves still keeps a spread that its noise could explain.
-            states = replace(
-                states, center=path.mean(axis=0), spread=np.maximum(path.std(axis=0), 0.01 * states.spread)
-            )
-            scaled = states.scale(path)
-            step_sizes = np.sqrt(
-                np.mean(np.delete(np.diff(scaled, axis=0), series.edges[1:-1] - 1, axis=0) ** 2, axis=0) + 1e-5
-            )
-            parameters = plain.weights[blank.update_weights.size :]
-            model = _blank_model(task, physics, states, step_sizes, np.hstack([scaled, series.given]), parameters)
-            strong = HybridTraining(model, series, scaled[series.edges[:-1]]).observed(1.0).observed(1.0).train(2, 5)
-            ends = [strong.observed(strength).train(4, 5) for strength in STRENGTHS]
+            states, path, parameters = _plain_fit(task, physics)
+            starts = (_blank_model(task, physics, states, parameters, path, own) for own in LENGTHSCALES)
+            trainings = (HybridTraining(model, task.smoothed, path[task.series.edges[:-1]]) for model in starts)
+            strong = [training.observed(1.0).observed(1.0).train(2, 5) for training in trainings]
+            ends = [training.observed(strength).train(4, 5) for training in strong for strength in STRENGTHS]
             return cls(task, min(ends, key=lambda training: sum(training.evidence())))
         except LinAlgError as error:
             raise SettingsError(
@@ -116,7 +104,7 @@ class HybridFit:
     @cached_property
     def model(self) -> HybridModel:
         training = self._training
-        noise = fit_noise(self._unsmoothed, self._blind, training.model.step_sizes, may_wander=False)
+        noise = fit_noise(self._unsmoothed, training.model.step_sizes, may_wander=False)
         amplitudes = [training.amplitudes[f"se {state}"] for state in range(training.model.state_size)]
         return replace(
             training.model,
@@ -129,7 +117,7 @@ class HybridFit:
         )
 
     def without(self, fold: int) -> HybridModel:
-        blind = self._blind.trainings[fold]
+        blind = self._unsmoothed.without(self._task.series.folds()[fold].hidden)
         return self.model.with_weights([blind.weights], [blind.belief()])
 
     def on(self, task: Task) -> "HybridFit":
@@ -140,10 +128,6 @@ class HybridFit:
     def _unsmoothed(self) -> HybridTraining:
         return self._moved(self._task.series, self._training.first_states).with_measured_noise()
 
-    @cached_property
-    def _blind(self) -> Blind:
-        return Blind(self._unsmoothed, self._task.series.folds())
-
     def _moved(self, series: Series, first_states: Array) -> HybridTraining:
         old = self._training
         new = HybridTraining(replace(old.model, fitted=old.weights), series, first_states)
@@ -151,18 +135,36 @@ class HybridFit:
         return new.observed(1.0).observed(old.strength)
 
 
+def _plain_fit(task: Task, physics: Physics) -> tuple[Signals, Array, Array]:
+    """With the parameters alone: the states' scaling, their path in it, and the parameters' weights."""
+    nominal, records = Signals.about(physics.states), len(task.series.edges) - 1
+    blank = _blank_model(task, physics, nominal, np.zeros(len(physics.parameters)))
+    training = HybridTraining(blank, task.smoothed, np.zeros((records, len(nominal))), corrected=False)
+    # The first gains come from a rollout without any, which may have strayed far.
+    training = training.observed(1.0).observed(1.0).train(2, 6).observed(STRENGTHS[0]).train(1, 6)
+    path = nominal.unscale(training.run().states)
+    spread = np.maximum(path.std(axis=0), 0.01 * nominal.spread)
+    states = Signals(nominal.names, path.mean(axis=0), spread, path.min(axis=0), path.max(axis=0))
+    return states, states.scale(path), training.weights[blank.update_weights.size :]
+
+
 def _blank_model(
-    task: Task, physics: Physics, states: Signals, step_sizes: Array, points: Array | None, parameters: Array
+    task: Task,
+    physics: Physics,
+    states: Signals,
+    parameters: Array,
+    path: Array | None = None,
+    lengthscale: float = 1.0,
 ) -> HybridModel:
-    """A model whose GP is zero, with a basis among the `points` if there are any. Its noise is yet to be fitted."""
+    """A model whose GP is zero, with a basis along the states' `path` if that is known. It has no noise yet."""
     order, outputs = len(states), task.series.readings.shape[1]
     model = HybridModel(
         **task.common,
         physics=physics,
         states=states,
-        step_sizes=step_sizes,
+        step_sizes=np.ones(order),
         basis=np.zeros((1, order + task.series.given.shape[1])),
-        lengthscale=LENGTHSCALE,
+        lengthscale=lengthscale,
         amplitudes=np.zeros(order),
         fitted=np.zeros(0),
         belief=Belief(np.eye(0), np.eye(0)),
@@ -170,9 +172,11 @@ def _blank_model(
         sensor_noise=np.zeros(outputs),
         bias_entry=np.zeros((order + outputs, outputs)),
     )
-    if points is not None:
-        size = int(np.clip(MOST_WEIGHTS // order, 10, 50))
-        model = replace(model, basis=choose_basis(model.kernel, 1e-4, points[spread_rows(len(points), 2000)], size))
+    if path is not None:
+        points = np.hstack([path, task.smoothed.given])[spread_rows(len(path), 2000)]
+        basis = choose_basis(model.kernel, 1e-4, points, int(np.clip(MOST_WEIGHTS // order, 10, 50)))
+        step_sizes = np.sqrt(np.mean(task.series.steps(path) ** 2, axis=0) + 1e-5)
+        model = replace(model, basis=basis, step_sizes=step_sizes)
     return replace(model, fitted=np.r_[np.zeros(model.update_weights.size), parameters])
 
 

@@ -1,6 +1,5 @@
 """Dividing a fit's errors among the process, the sensors and a slow wander, by maximum likelihood."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +7,6 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from gpmpc.dynamics.fitting.recursions import kalman_filter
-from gpmpc.dynamics.fitting.series import Fold
 from gpmpc.dynamics.fitting.training import LEAST_NOISE, Training
 from gpmpc.symbolic import Array
 
@@ -29,33 +27,14 @@ class Noise(NamedTuple):
     wander: Array
 
 
-class Blind:
-    """A training fitted again without each fold's hidden rows.
-
-    Attributes:
-        optimism: By row and output, what an error gains when its row is hidden.
-        breaks: The rows at which that comes from another fit.
-    """
-
-    def __init__(self, training: Training, folds: Sequence[Fold]) -> None:
-        self.trainings = [training.without(fold.hidden) for fold in folds]
-        owners = np.argmax([fold.tested for fold in folds], axis=0)
-        predictions = np.array([each.run().predictions for each in self.trainings])
-        self.optimism = training.run().predictions - predictions[owners, np.arange(len(owners))]
-        self.breaks = np.flatnonzero(np.diff(owners)) + 1
-
-
-def fit_noise(training: Training, blind: Blind, step_sizes: Array, *, may_wander: bool) -> Noise:
-    """The noise under which a Kalman filter best predicts the errors that the training would make on unseen rows.
-
-    A fit takes up part of its own rows' slow errors, so those alone would leave the filter too sure of the model.
-    Only a lone output `may_wander`.
-    """
+def fit_noise(training: Training, step_sizes: Array, *, may_wander: bool) -> Noise:
+    """The noise under which a Kalman filter best predicts the training's errors. Only a lone output `may_wander`."""
     order, rollout = len(step_sizes), training.run()
-    errors = training.errors(rollout) + blind.optimism
+    errors = training.errors(rollout)
     # The latest rows are the most like those to come.
     first = max(len(errors) - int(MOST_READINGS / np.isfinite(errors).mean()), 0)
-    edges = np.unique(np.maximum(np.r_[training.series.edges, blind.breaks] - first, 0))
+    # The filter starts afresh after hidden rows. Bridging them would teach it what a fit on all rows cannot learn.
+    edges = np.unique(np.maximum(np.r_[training.series.edges, np.flatnonzero(np.diff(training.hidden)) + 1] - first, 0))
     errors, own_transitions, own_sensors = errors[first:], rollout.transitions[first:], rollout.sensors[first:]
     corrections = np.einsum("kij,kj->ki", training.gains[first:], np.nan_to_num(errors))
     size = np.maximum(np.nanmean(errors**2, axis=0), LEAST_NOISE)

@@ -68,6 +68,10 @@ class Series:
         """The rows that have at least `lead` before them in their record."""
         return np.concatenate([np.arange(start + lead, stop) for start, stop in pairwise(self.edges)])
 
+    def steps(self, path: Array) -> Array:
+        """The changes from row to row of something that has a value in each, but not from record to record."""
+        return np.delete(np.diff(path, axis=0), self.edges[1:-1] - 1, axis=0)
+
     def folds(self) -> list[Fold]:
         """Ways to hold rows out, each in blocks from all over the series.
 

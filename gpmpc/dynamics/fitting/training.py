@@ -82,6 +82,7 @@ class Training(ABC):
         first_states: A row per record.
         amplitudes: Of the prior's groups.
         strength: The observer's: its process noise over its sensor noise. At zero there is no observer.
+        hidden: The rows whose readings do not count.
         noise: Each output's error variance, times the number of steps over which an error lasts.
     """
 
@@ -93,6 +94,7 @@ class Training(ABC):
         self.noise = np.ones(series.readings.shape[1])
         self.strength = 0.0
         self.gains = np.zeros((len(series), first_states.shape[1], len(self.noise)))
+        self.hidden = np.zeros(len(series), dtype=bool)
         self._damping, self._scored = 10.0, series.readings
 
     @abstractmethod
@@ -228,7 +230,7 @@ class Training(ABC):
         """A copy that is fitted again, blind to the readings in the marked rows."""
         twin = copy.copy(self)
         # The observer still sees them: it only keeps the rollout on track, and they leave the cost.
-        twin._scored = self.series.without(hidden).readings
+        twin.hidden, twin._scored = hidden, self.series.without(hidden).readings
         # Few weights are cheap to follow far, and have no prior that would stop them early.
         twin.descend(15 if len(self.weights) < 50 else 4)
         return twin

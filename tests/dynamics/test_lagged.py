@@ -5,7 +5,8 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 import gpmpc
-from gpmpc.dynamics.memory import choose_memory
+from gpmpc.dynamics.fitting.lags import choose_lags
+from gpmpc.dynamics.fitting.series import Series
 
 
 def arx_log(rows=500, seed=0, process=0.02, sensor=0.0, poles=(1, -1.3, 0.5)):
@@ -17,7 +18,9 @@ def arx_log(rows=500, seed=0, process=0.02, sensor=0.0, poles=(1, -1.3, 0.5)):
 
 
 def fit(log, **options):
-    return gpmpc.fit_dynamics(log, **{"outputs": ["y"], "inputs": ["u", "w"], "disturbances": ["d"]} | options)
+    return gpmpc.fit_dynamics(
+        log, **{"outputs": ["y"], "inputs": ["u", "w"], "disturbances": ["d"], "kind": "lagged"} | options
+    )
 
 
 def test_order_response_and_spread_of_a_linear_plant_are_recovered():
@@ -41,7 +44,7 @@ def test_dead_times_are_found_for_each_output_and_used_in_forecasts():
         return pd.DataFrame({"y": y, "z": z, "u": u, "w": w})
 
     log = delayed(0) + [0.01, 0.01, 0, 0] * np.random.default_rng(2).normal(size=(400, 4))
-    model = gpmpc.fit_dynamics(log, outputs=["y", "z"], inputs=["u"], disturbances=["w"])
+    model = gpmpc.fit_dynamics(log, outputs=["y", "z"], inputs=["u"], disturbances=["w"], kind="lagged")
     assert model.delays.to_numpy().tolist() == [[11, 0], [0, 6]]
     assert "dead time from u to y: 11 steps" in model.summary()
     new = delayed(1)
@@ -53,7 +56,7 @@ def test_dead_times_are_found_for_each_output_and_used_in_forecasts():
 @pytest.mark.parametrize("seed", range(4))
 def test_no_dead_time_is_invented_for_a_nonlinear_plant_without_one(tank, seed):
     log = gpmpc.excite(tank, rows=200, seed=seed)
-    assert not np.any(choose_memory([((log - log.mean()) / log.std()).to_numpy()], 4, None).delays)
+    assert not np.any(choose_lags(Series.join([((log - log.mean()) / log.std()).to_numpy()], 4), None).delays)
 
 
 def test_sensor_noise_is_told_from_process_noise():
@@ -70,15 +73,15 @@ def test_no_lag_spans_a_gap_or_two_logs(as_list):
     parts = [arx_log(40, seed=seed).set_axis(1000.0 * seed + np.arange(40.0)) for seed in range(8)]
     model = fit(parts if as_list else pd.concat(parts), lags=2)
     assert model.changes[0].noise_std == pytest.approx(0.02, rel=0.2)
-    assert (model.dt, model.rows, model.gaps) == (1.0, 320, 0 if as_list else 7)
+    assert (model.dt, model.account.rows, model.account.records) == (1.0, 320, 8)
 
 
 def test_forecast_spread_is_that_of_posterior_draws():
     model = fit(arx_log(60, process=0.1), lags=1, kernel="linear")
     past, future = pd.DataFrame({"y": [0.0], "u": 0.0, "w": 0.0, "d": 0.0}), arx_log(8).assign(u=3.0, w=-6.0, d=0.0)
     runs = [model.draw(seed).forecast(past, future).mean["y"] for seed in range(300)]
-    noise_only = model.forecast(past, 0 * future).std["y"]
-    assert_allclose(model.forecast(past, future).std["y"], np.hypot(np.std(runs, axis=0), noise_only), rtol=0.15)
+    noise_only = model.forecast(past, 0 * future).model_std["y"]
+    assert_allclose(model.forecast(past, future).model_std["y"], np.hypot(np.std(runs, axis=0), noise_only), rtol=0.15)
 
 
 def test_flotation_model_beats_holding_the_last_value_with_honest_bands(cell):
@@ -100,21 +103,6 @@ def test_validation_scores_what_forecast_returns(cell_model, cell_log):
     assert_allclose(validation.held_rmse.loc[3], np.sqrt((log[outputs].diff(3).iloc[32:] ** 2).mean()))
 
 
-def test_saved_model_forecasts_and_controls_in_a_new_process_without_torch(cell_model, cell_log, tmp_path, python):
-    cell_model.save(tmp_path / "cell.gpmpc")
-    cell_log.to_pickle(tmp_path / "log.pickle")
-    printed = python("""
-import os, sys, gpmpc, pandas
-log, model = pandas.read_pickle("log.pickle"), gpmpc.load("cell.gpmpc")
-forecast = model.forecast(log.iloc[:50], log.iloc[50:60])
-assert gpmpc.NMPC(model, objective=[gpmpc.Track("grade", 20.0)]).step(log.iloc[0]).ok
-assert "torch" not in sys.modules and sorted(os.listdir()) == ["cell.gpmpc", "log.pickle"]
-print(forecast.mean.to_numpy().tolist(), forecast.std.to_numpy().tolist())
-""")
-    forecast = cell_model.forecast(cell_log.iloc[:50], cell_log.iloc[50:60])
-    assert printed.strip() == f"{forecast.mean.to_numpy().tolist()} {forecast.std.to_numpy().tolist()}"
-
-
 @pytest.mark.parametrize(
     ("log", "options", "message"),
     [
@@ -125,8 +113,17 @@ print(forecast.mean.to_numpy().tolist(), forecast.std.to_numpy().tolist())
         (arx_log(), {"delays": {"y": 1}}, "Unknown input or disturbance 'y'"),
         (arx_log(), {"delays": {"u": -1}}, "dead time of 'u' must be"),
         (arx_log().assign(w=2.0), {}, "'w' is constant"),
-        (arx_log().replace(arx_log().d[9], np.nan), {}, "'d' holds nan at row 9"),
-        (arx_log(12), {}, "Too few rows.*need 20.*has 11"),
+        (arx_log().assign(d=-9999.0), {}, "(?s)Too few rows.*d: dead-sensor codes, taken as missing: 500"),
+        (arx_log(12), {}, "Too few rows.*need 30.*has 12"),
+        (arx_log(50), {"lags": 3}, "Too few rows.*need 60.*has 47"),
+        (arx_log(), {"kind": "statespace"}, "Did you mean 'state-space'"),
+        (arx_log(), {"kind": None, "order": 2, "lags": 2}, "No kind of model takes lags with order"),
+        (arx_log(), {"kind": "linear", "kernel": "se"}, "kernel suits lagged"),
+        (arx_log(), {"kind": None, "gps": ["input"]}, "Did you mean 'inputs'"),
+        (arx_log(), {"kind": "hybrid"}, "needs its equations"),
+        (arx_log(), {"smoothing": 0}, "smoothing must be"),
+        (arx_log().set_axis(np.arange(500.0)), {"dt": 0.5}, "1 apart, more than"),
+        (arx_log().sample(frac=1, random_state=0), {}, "Sort it"),
         (arx_log(12).head(0), {}, "two rows"),
         ([], {}, "empty"),
     ],

@@ -1,0 +1,91 @@
+import gpytorch
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from gpytorch import kernels, likelihoods, means
+from numpy.testing import assert_allclose
+from systems import free_run_error, heater, surface
+
+import gpmpc
+
+LOG, NEW, INPUTS = surface(60), surface(9, seed=1), ["a", "b", "c"]
+
+
+class Exact(gpytorch.models.ExactGP):
+    def __init__(self, kernel, mean=None, likelihood=None, x=LOG[INPUTS], y=LOG["y"]):
+        super().__init__(
+            torch.tensor(x.to_numpy()), torch.tensor(y.to_numpy()), likelihood or likelihoods.GaussianLikelihood()
+        )
+        self.covariance, self.level = kernel, mean or means.ConstantMean()
+        self.double()
+
+    def forward(self, x):
+        return gpytorch.distributions.MultivariateNormal(self.level(x), self.covariance(x))
+
+
+class Warped(Exact):
+    def forward(self, x):
+        return super().forward(2 * x)
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        kernels.ScaleKernel(kernels.RBFKernel(ard_num_dims=3)),
+        kernels.MaternKernel(nu=1.5),
+        kernels.ScaleKernel(kernels.MaternKernel(nu=2.5, active_dims=[2, 0], ard_num_dims=2)),
+        kernels.ScaleKernel(kernels.RQKernel() + kernels.LinearKernel(active_dims=[1])),
+        kernels.ScaleKernel(kernels.RBFKernel(active_dims=[0]) * kernels.LinearKernel(ard_num_dims=3))
+        + kernels.RBFKernel(),
+    ],
+)
+def test_imported_gp_predicts_as_gpytorch_does(kernel):
+    model, generator = Exact(kernel), torch.Generator().manual_seed(0)
+    for parameter in model.parameters():
+        parameter.data += torch.randn(parameter.shape, generator=generator)
+    predicted = gpmpc.from_gpytorch(model, inputs=INPUTS).predict(NEW)
+    assert model.training
+    theirs = model.eval().likelihood(model(torch.tensor(NEW[INPUTS].to_numpy())))
+    assert_allclose(predicted["mean"], theirs.mean.detach(), atol=1e-8)
+    assert_allclose(predicted["std"], theirs.stddev.detach(), atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (Exact(kernels.PeriodicKernel() + kernels.RBFKernel()), "PeriodicKernel is not supported"),
+        (Exact(kernels.MaternKernel(nu=0.5)), "MaternKernel with nu 0.5"),
+        (Exact(kernels.RBFKernel(), means.LinearMean(3)), "LinearMean"),
+        (Exact(kernels.RBFKernel(), likelihood=likelihoods.FixedNoiseGaussianLikelihood(torch.ones(60))), "FixedNoise"),
+        (Exact(kernels.RBFKernel(batch_shape=torch.Size([2]))), "batch of RBFKernel"),
+        (Exact(kernels.RBFKernel(), x=LOG[["a", "b"]]), "3 are named"),
+        (Warped(kernels.RBFKernel()), "Warped.forward does more"),
+        (kernels.RBFKernel(), "RBFKernel is not supported. Give a gpytorch.models.ExactGP"),
+    ],
+)
+def test_unsupported_part_is_refused_by_name(model, message):
+    with pytest.raises(gpmpc.GpmpcError, match=message):
+        gpmpc.from_gpytorch(model, inputs=INPUTS)
+
+
+@pytest.mark.parametrize("predicts", ["next", "change"])
+def test_imported_gp_forms_a_model_that_forecasts_saves_and_controls(predicts, tmp_path):
+    log = gpmpc.excite(heater(noise=0.0), rows=300, hold=(1, 8))
+    rows = pd.DataFrame({"u[-1]": log["u"].shift(), "y": log["y"], "y[-1]": log["y"].shift()})
+    target = log["y"].shift(-1) - (predicts == "change") * log["y"]
+    quiet = likelihoods.GaussianLikelihood(noise_constraint=gpytorch.constraints.GreaterThan(1e-9))
+    theirs = Exact(
+        kernels.LinearKernel() + kernels.RBFKernel(active_dims=[0]), likelihood=quiet, x=rows[1:-1], y=target[1:-1]
+    )
+    theirs.likelihood.noise = 1e-7
+    gp = gpmpc.from_gpytorch(theirs, inputs=list(rows.columns))
+    gpmpc.dynamics_from_gps({"y": gp}, inputs=["u"], predicts=predicts).save(tmp_path / "model.gpmpc")
+    model = gpmpc.load(tmp_path / "model.gpmpc")
+    assert free_run_error(model, gpmpc.excite(heater(noise=0.0), rows=150, seed=4)) < 0.002
+    mpc = gpmpc.NMPC(model, objective=[gpmpc.Track("y", 0.5), gpmpc.Move("u")])
+    assert gpmpc.simulate(heater(noise=0.0), mpc, steps=80).log["u"].iloc[-1] == pytest.approx(
+        np.arctanh(0.5), abs=0.01
+    )
+    with pytest.raises(gpmpc.GpmpcError, match="Unknown signal among the GPs' inputs 'u'"):
+        gpmpc.dynamics_from_gps({"y": gp}, inputs=["valve"], predicts=predicts)
