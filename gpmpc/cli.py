@@ -154,7 +154,7 @@ def fit(
         modelling = Modelling.run(table, options, holdout, horizon, show)
         show("Writing the report", 0, 0)
         earlier = modelling.save(out, log.name)
-    errors = modelling.table().to_string(float_format="{:.3g}".format)
+    errors = "\n".join([modelling.table().to_string(float_format="{:.3g}".format), *modelling.validation.warnings])
     _conclude(
         f"{modelling.model}\n\nRMSE in the {modelling.later_rows} later rows\n{errors}", out, "model.gpmpc", earlier
     )

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d, median_filter, minimum_filter1d
+from scipy.signal import correlate
 
 from gpmpc.symbolic import Array
 
@@ -11,35 +12,67 @@ CODES = (88.8, 888.8, 999, 999.9, 999.99, 9999, 9999.9, 32767, 32768, 65535, 999
 JUMP = 6.0
 """A change of this many typical steps is no longer the plant's own."""
 
+ISOLATION = 2.0
+"""A value is apart from the others if the gap to them is this many times their range."""
+
+ANSWER = 5.0
+"""An output answers a move if it follows by this many standard deviations of what chance would give."""
+
 LONG_RUN = 20
+LONGEST_DEAD_TIME = 30
+
+Range = tuple[float, float]
 
 
-def dead_codes(values: Array, isolation: float) -> np.ndarray:
-    """Known codes, and any few values that lie apart from the others by `isolation` times their range."""
+def known_codes(values: Array) -> np.ndarray:
+    """Those of `CODES`, and absurd sizes, that lie far outside the other values."""
+    coded = np.isin(np.abs(values), CODES) | (np.abs(values) > 1e30)
+    if coded.all():
+        return coded
+    others = values[~coded]
+    outside = np.maximum(others.min() - values, values - others.max())
+    return coded & (outside > np.maximum(np.ptp(others), np.abs(values) / 2))
+
+
+def isolated(values: Array, usual: Range | None) -> np.ndarray:
+    """Values far apart from the `usual` range, or from most others. A stretch of them that moves is real."""
     distinct = np.unique(values)
-    known = np.isin(np.abs(distinct), CODES) | (np.abs(distinct) > 1e30)
-    if not known.all():
-        others = distinct[~known]
-        outside = np.maximum(others[0] - distinct, distinct - others[-1])
-        known &= outside > np.maximum(np.ptp(others), np.abs(distinct) / 2)
-    if len(others := distinct[~known]) >= 20:
-        low, high = np.quantile(others, [0.05, 0.95], method="nearest")
-        wide = np.flatnonzero(np.diff(others) > isolation * (high - low))
-        known |= distinct <= max(others[wide[others[wide] < low]], default=-np.inf)
-        known |= distinct >= min(others[wide[others[wide] >= high] + 1], default=np.inf)
-    return np.isin(values, distinct[known])
+    if usual is None:
+        if len(distinct) < 3:
+            return np.zeros(len(values), dtype=bool)
+        # Among a switch's few levels, the rows must say which are usual.
+        low, high = np.quantile(distinct if len(distinct) >= LONG_RUN else values, [0.05, 0.95], method="nearest")
+    else:
+        low, high = usual
+        distinct = np.union1d(distinct, usual)
+    wide = np.flatnonzero(np.diff(distinct) > ISOLATION * (high - low or np.inf))
+    below, above = distinct[wide[distinct[wide] < low]], distinct[wide[distinct[wide] >= high] + 1]
+    apart = (values <= max(below, default=-np.inf)) | (values >= min(above, default=np.inf))
+    lengths = run_lengths(apart)
+    levels = np.add.reduceat(~repeats(values), np.cumsum(lengths) - lengths, dtype=int) if len(values) else lengths
+    return apart & np.repeat(levels <= 2, lengths)
 
 
-def spikes(values: Array) -> np.ndarray:
+def spikes(values: Array, usual: Range | None) -> np.ndarray:
     """One or two rows that leave their neighbours by far more than the signal moves there, or usually does."""
     if len(values) < LONG_RUN:
         return np.zeros(len(values), dtype=bool)
     course = median_filter(values, 5, mode="nearest")
     movement = maximum_filter1d(course, 7) - minimum_filter1d(course, 7)
-    usual = np.quantile(np.abs(np.diff(values)), 0.75)
+    step = np.quantile(np.abs(np.diff(values)), 0.75)
     # A signal that mostly rests has no usual step to judge a pulse by, and a small spike does no harm.
-    threshold = max(JUMP * usual, 0.1 * course.std()) if usual else np.inf
+    threshold = max(JUMP * step, 0.025 * np.ptp(usual or course)) if step else np.inf
     return np.abs(values - course) > threshold + movement
+
+
+def answered(deviations: Array, outputs: Array) -> bool:
+    """Whether some output's changes follow those of these deviations, within the longest dead time."""
+    cause = np.diff(deviations)
+    for effect in np.nan_to_num(np.diff(outputs, axis=0)).T:
+        overlaps = correlate(effect, cause)[len(cause) - 1 :][: LONGEST_DEAD_TIME + 1]
+        if np.abs(overlaps).max() > ANSWER * np.linalg.norm(cause) * effect.std() > 0:
+            return True
+    return False
 
 
 def is_held(values: Array) -> bool:
@@ -69,7 +102,9 @@ def stuck(values: Array) -> np.ndarray:
     dropped_out = (lengths >= 3) & entered & left
     # One smooth approach shows that an extreme is a saturation, however its other runs begin.
     dropped_out &= ~(extreme & np.isin(levels, levels[~entered & ~left]))
-    frozen = ~extreme & ((lengths >= LONG_RUN) | ((lengths >= 3) & np.r_[jumps, False]))
+    # A quiet signal that settles creeps into its last value by a digit.
+    settled = np.r_[True, steps <= _resolution(values)]
+    frozen = ~extreme & ~settled & ((lengths >= LONG_RUN) | ((lengths >= 3) & np.r_[jumps, False]))
     return np.repeat(dropped_out, lengths) | (np.repeat(frozen, lengths) & repeats(values))
 
 
@@ -81,4 +116,9 @@ def run_lengths(values: np.ndarray) -> np.ndarray:
 def _finely_resolved(values: Array) -> bool:
     """Whether a typical change spans several of the sensor's smallest steps."""
     changes = np.abs(np.diff(values))
-    return bool(np.median(changes[changes > 0]) > 2.5 * np.diff(np.unique(values)).min())
+    return bool(np.median(changes[changes > 0]) > _resolution(values))
+
+
+def _resolution(values: Array) -> float:
+    """A change of no more than this is one or two of the sensor's digits."""
+    return 2.5 * float(np.diff(np.unique(values)).min())

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from gpmpc.data import faults
+from gpmpc.data.correlation import correlation_time
 from gpmpc.data.preparation import Preparation, Roles
-from gpmpc.data.records import Record, correlation_time, even_records, row_times, sampling_time, time_unit
+from gpmpc.data.records import Record, even_records, row_times, sampling_time, time_unit
 from gpmpc.data.signals import distinct_names, signal_values
 from gpmpc.symbolic import Array
 
@@ -47,7 +48,9 @@ class Inspection:
         pace = "with no clock" if self.unit == "row" and self.step == 1 else f"one every {self.step:.6g} {self.unit}"
         table = self.signals.to_string(float_format="{:.5g}".format, na_rep="")
         clock, faulty = listed(self.clock, "no gaps"), listed(self.faults, "none")
-        return "\n".join([f"{self.rows} rows, {pace}", *clock, "", table, "", "Faulty values", *faulty])
+        return "\n".join(
+            [f"{self.rows} rows, {pace}", *clock, "", table, "", "Values that a fit takes as missing", *faulty]
+        )
 
 
 def inspect_log(log: pd.DataFrame, *, outputs: Sequence[str] = (), inputs: Sequence[str] = ()) -> Inspection:
@@ -76,8 +79,7 @@ def inspect_log(log: pd.DataFrame, *, outputs: Sequence[str] = (), inputs: Seque
         else _verdict(values[name], signals["moves"][name], values[[n for n in inputs if n != name]])
         for name in roles.names
     ]
-    found = {what: count for what, count in preparation.counts.items() if count and "taken as missing" in what}
-    return Inspection(len(log), step, time_unit(log), dict(+clock), signals, found)
+    return Inspection(len(log), step, time_unit(log), dict(+clock), signals, dict(+preparation.faults))
 
 
 def _moves(values: Array) -> int:

@@ -15,8 +15,11 @@ from gpmpc.symbolic import Array
 BRIDGED_ROWS = 2
 """This many absent rows in a row count as missing cells. More are a gap."""
 
+OFF_BEAT = 0.3
+"""A step that is further than this from a whole number of usual steps is irregular."""
+
 RARE = 0.05
-"""The share of steps that may be out of order, or far too short, in a log that is otherwise regular."""
+"""The share of steps that may be out of order or irregular, in a log that is otherwise regular."""
 
 
 class Record(NamedTuple):
@@ -28,7 +31,7 @@ class Record(NamedTuple):
 
 def row_times(frame: pd.DataFrame) -> Array:
     """Each row's time: seconds for dates and durations, else the index's own numbers, else its position."""
-    index = frame.index
+    index = frame.index.to_timestamp() if isinstance(frame.index, pd.PeriodIndex) else frame.index
     if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex):
         times = (index.values - index.values[:1]) / np.timedelta64(1, "s")
     else:
@@ -39,13 +42,16 @@ def row_times(frame: pd.DataFrame) -> Array:
 
 
 def has_clock(frame: pd.DataFrame) -> bool:
-    """Row labels that count up by one say nothing about time."""
-    return frame.index.dtype.kind in "fmM" or (len(frame) > 1 and float(np.median(np.diff(row_times(frame)))) > 1)
+    """Text says nothing about time, and nor do unnamed row labels that count up by one."""
+    index = frame.index
+    if index.dtype.kind in "iu":
+        return index.name is not None or (len(frame) > 1 and float(np.median(np.diff(row_times(frame)))) > 1)
+    return index.dtype.kind in "fmM" or isinstance(index, pd.PeriodIndex)
 
 
 def time_unit(frame: pd.DataFrame) -> str:
     """What `row_times` counts in, as far as the index tells."""
-    if isinstance(frame.index, pd.DatetimeIndex | pd.TimedeltaIndex):
+    if isinstance(frame.index, pd.DatetimeIndex | pd.TimedeltaIndex | pd.PeriodIndex):
         return "s"
     heading = frame.index.name
     bracketed = re.search(r"[(\[](.+)[)\]]", str(heading))
@@ -61,21 +67,31 @@ def sampling_time(logs: Sequence[pd.DataFrame]) -> float:
     if not len(steps):
         raise DataError("A log needs at least two rows with different times to have a step. Use a longer log.")
     usual = float(np.quantile(steps, 0.5, method="lower"))
-    regular = steps[_absent_rows(steps, usual) == 0]
+    regular = steps[np.abs(_slips(steps, usual)) < OFF_BEAT]
     return float(regular.mean()) if len(regular) else usual
 
 
-def same_step(step: float, other: float, rows: int) -> bool:
-    """Whether a step that was measured on this many rows is the other one."""
-    return abs(step / other - 1) <= 0.05 + 1 / rows
+def steps_for(log: pd.DataFrame, dt: float | None) -> tuple[float, float | None]:
+    """The log's own step in its own time, and `dt` if it must be resampled to that."""
+    if not has_clock(log):
+        return 1.0, None
+    if len(log) < 3 or dt is None:
+        return dt or (sampling_time([log]) if len(log) > 1 else 1.0), None
+    own = sampling_time([log])
+    # Few rows measure a jittered step only roughly.
+    if abs(own / dt - 1) <= 0.05 + 1 / len(log):
+        return own, None
+    if own > dt:
+        raise other_step(own, dt)
+    return own, dt
 
 
-def correlation_time(deviations: Array) -> float:
-    """How many rows' deviations from zero count as one independent value."""
-    spectrum = np.abs(np.fft.rfft(deviations, 2 * len(deviations))) ** 2
-    covariances = np.fft.irfft(spectrum)[: len(deviations) // 4 + 1]
-    lasting = np.logical_and.accumulate(covariances > 0.05 * covariances[0])
-    return float(max(2 * covariances[lasting].sum() / (covariances[0] + 1e-300) - 1, 1))
+def other_step(own: float, dt: float) -> DataError:
+    """The refusal of rows that are further apart than a model's step."""
+    return DataError(
+        f"The rows are {own:g} apart, but the model's step is {dt:g}. Give rows at that step, fit with "
+        f"dt={own:g}, or drop the time index if they are one step apart."
+    )
 
 
 def even_records(
@@ -90,8 +106,9 @@ def even_records(
         stamps, firsts = np.unique(times[run], return_index=True)
         counts["rows averaged with another of the same time"] += len(run) - len(firsts)
         merged = _merged(Record(record.values[run], record.rows[run]), firsts)
-        absent = _absent_rows(np.diff(stamps), step)
-        irregular = np.sum(absent < 0) > 1 + RARE * len(absent)
+        slips = _slips(np.diff(stamps), step)
+        absent = np.round(slips).astype(int)
+        irregular = np.sum(np.abs(slips - np.maximum(absent, 0)) > OFF_BEAT) > 2 + RARE * len(absent)
         gaps = np.flatnonzero(absent > (BRIDGED_ROWS + 3 * irregular)) + 1
         for rows in np.split(np.arange(len(stamps)), gaps):
             piece = Record(merged.values[rows], merged.rows[rows])
@@ -104,10 +121,10 @@ def even_records(
     return records
 
 
-def _absent_rows(steps: Array, step: float) -> np.ndarray:
-    """How many rows each step skips, or −1 if it is one too many. Jitter comes back, and so is neither."""
+def _slips(steps: Array, step: float) -> Array:
+    """By how many usual steps each step is too long. Jitter comes back, and so does not count."""
     lateness = np.r_[0, np.cumsum(steps / step - 1)]
-    return np.round(np.diff(median_filter(lateness, 9, mode="nearest"))).astype(int)
+    return np.diff(median_filter(lateness, 9, mode="nearest"))
 
 
 def _merged(record: Record, firsts: np.ndarray) -> Record:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from gpmpc.symbolic import Array
 
+DIVERGED = 2.0
+
 LITTLE = 0.15
 """Below this share of explained variance, the summary warns."""
 
@@ -21,7 +23,7 @@ class Account:
     Attributes:
         rows: How many were fitted on.
         records: How many stretches without a gap they form.
-        changes: How many values or rows were dropped, filled or merged, by cause.
+        counts: How many values or rows were dropped, filled or merged, by cause.
         kinds: Each kind of model that was tried, with its held-out forecasts' RMSE as a share of the outputs' spread.
         choices: What was tried for each output, in sentences.
         explained: By output, the share of the forecasts' error variance that knowing the inputs and disturbances
@@ -31,7 +33,7 @@ class Account:
 
     rows: int = 0
     records: int = 0
-    changes: dict[str, int] = field(default_factory=dict)
+    counts: dict[str, int] = field(default_factory=dict)
     kinds: dict[str, float] = field(default_factory=dict)
     choices: list[str] = field(default_factory=list)
     explained: dict[str, float] = field(default_factory=dict)
@@ -40,6 +42,8 @@ class Account:
     @property
     def warnings(self) -> list[str]:
         """What a user should know before controlling with the model."""
+        if (error := min(self.kinds.values(), default=0)) > DIVERGED:
+            return [f"The model's held-out forecasts diverge: they err by {error:.3g} spreads. Try another kind."]
         return [
             f"The inputs and disturbances explain little of {name}: {max(share, 0):.0%} of what its own past leaves. "
             "A controller can do little with that. Log a test in which they move more, or add other signals."
@@ -59,5 +63,5 @@ class Account:
             lines += ["Explained by the inputs and disturbances", f"  {', '.join(shares)}"]
         if self.rows:
             lines += [f"Data: {self.rows} rows in {self.records} record{'s' * (self.records > 1)}"]
-            lines += [f"  {what}: {count}" for what, count in self.changes.items()]
+            lines += [f"  {what}: {count}" for what, count in self.counts.items()]
         return lines + self.warnings

@@ -140,10 +140,17 @@ class HybridModel(LearnedModel):
         return replace(self, fitted=weights[0], belief=beliefs[0])
 
     def describe(self) -> list[str]:
-        parameters = self.parameters.itertuples()
+        parameters, named = self.parameters.itertuples(), self.inputs.names + self.disturbances.names
+        own = {**self.physics.inputs, **self.physics.disturbances}
         return [
             f"{len(self.states)} physical states, and a GP with {len(self.basis)} basis points on their update",
             *(f"{name} = {value:.4g} ± {std:.2g} (guessed {guess:.4g})" for name, guess, value, std in parameters),
+            *(
+                f"{name} is not in the fit, and stays at {value:.4g}"
+                for name, value in own.items()
+                if name not in named
+            ),
+            *(f"{name} is not in the equations, so only the GP sees it" for name in named if name not in own),
         ]
 
     @classmethod

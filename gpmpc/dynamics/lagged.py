@@ -131,7 +131,8 @@ class LaggedModel(LearnedModel):
         return replace(self, changes=tuple(changes))
 
     def describe(self) -> list[str]:
-        return [f"lags {self.lags}", *(gp.summary() for gp in self.changes)]
+        plain = (f"{gp.target.names[0]}: one-step error {gp.noise_std:.3g}" for gp in self.changes)
+        return [f"lags {self.lags}", *(plain if self.kind == "arx" else map(GP.summary, self.changes))]
 
     @classmethod
     def from_tree(cls, tree: Tree) -> Self:

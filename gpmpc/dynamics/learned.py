@@ -35,6 +35,7 @@ class LearnedModel(Model):
     inputs: Signals
     disturbances: Signals
     dt: float
+    clocked: bool = True
     clean: bool = True
     held: tuple[str, ...] = ()
     calibration: Calibration | None = None

@@ -1,5 +1,6 @@
 """Learning on line: recursive Gauss-Newton on the estimator's surprises, with forgetting."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Generic, TypeVar
@@ -11,7 +12,7 @@ from scipy.linalg import block_diag
 from gpmpc.data.preparation import as_logs
 from gpmpc.dynamics.estimator import Estimator
 from gpmpc.dynamics.logs import records_for
-from gpmpc.errors import SettingsError, require_finite
+from gpmpc.errors import DataError, SettingsError, require_finite
 
 if TYPE_CHECKING:
     from gpmpc.dynamics.learned import LearnedModel
@@ -91,12 +92,20 @@ def updated(model: Learned, log: pd.DataFrame | Sequence[pd.DataFrame], forgetti
     """See `LearnedModel.update`."""
     estimator = Estimator(model, sensitive=True)
     learner = Learner(model, estimator, forgetting)
-    for record in (record for each in as_logs(log) for record in records_for(model, each)):
-        for row in estimator.follow(record.values):
-            if row > model.lead:
-                learner.observe()
-        learner.flush()
-    return learner.model
+    rows, counts = 0, Counter(model.account.counts)
+    for each in as_logs(log):
+        records, found = records_for(model, each)
+        counts.update({f"in updates, {what}": count for what, count in found.items()})
+        for record in records:
+            for row in estimator.follow(record.values):
+                if row > model.lead:
+                    learner.observe()
+                    rows += bool(estimator.surprises.any())
+            learner.flush()
+    if not rows:
+        raise DataError("No row has a usable reading after complete inputs, so there is nothing to learn from.")
+    counts["rows learned from in updates"] += rows
+    return replace(learner.model, account=replace(model.account, counts=dict(counts)))
 
 
 def _inverse(matrix: np.ndarray) -> np.ndarray:

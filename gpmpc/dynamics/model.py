@@ -27,6 +27,7 @@ class Model(ABC):
         inputs: What a controller sets.
         disturbances: What is measured, but not set.
         dt: The time of one step.
+        clocked: Whether `dt` is known. If not, every log is taken to have the right step.
         clean: Whether spikes, codes and stuck readings are taken out of the logs that it is given.
         held: The outputs that are slow assays. A repeat of one is no new reading.
         calibration: What held-out errors said about the model's intervals.
@@ -36,7 +37,8 @@ class Model(ABC):
     inputs: Signals
     disturbances: Signals
     dt: float
-    clean: bool = True
+    clocked: bool = True
+    clean: bool = False
     held: tuple[str, ...] = ()
     calibration: Calibration | None = None
 

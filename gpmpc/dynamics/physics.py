@@ -8,7 +8,7 @@ import casadi as ca
 import numpy as np
 
 from gpmpc.data.signals import distinct_names
-from gpmpc.errors import SettingsError, require_finite, require_known, unknown
+from gpmpc.errors import SettingsError, require_count, require_finite, require_known, unknown
 from gpmpc.symbolic import Array
 
 Named = Mapping[str, ca.SX]
@@ -26,22 +26,35 @@ def smooth_positive(value: ca.SX, width: float) -> ca.SX:
 
 def runge_kutta(rates: Equations, dt: float, substeps: int = 1) -> Equations:
     """The update that integrates `rates` over `dt` with the classical fourth-order method."""
+    require_count(substeps, "substeps")
+    return _RungeKutta(rates, dt, substeps)
 
-    def update(values: Named) -> Named:
-        h = dt / substeps
+
+@dataclass(frozen=True)
+class _RungeKutta:
+    rates: Equations
+    dt: float
+    substeps: int
+
+    def __call__(self, values: Named) -> Named:
+        h = self.dt / self.substeps
 
         def moved(slopes: Named, time: float) -> Named:
             return {**values, **{name: values[name] + time * slope for name, slope in slopes.items()}}
 
-        for _ in range(substeps):
-            k1 = rates(values)
-            k2 = rates(moved(k1, h / 2))
-            k3 = rates(moved(k2, h / 2))
-            k4 = rates(moved(k3, h))
+        for _ in range(self.substeps):
+            k1 = _by_name(self.rates(values))
+            k2 = self.rates(moved(k1, h / 2))
+            k3 = self.rates(moved(k2, h / 2))
+            k4 = self.rates(moved(k3, h))
             values = moved({name: k1[name] + 2 * (k2[name] + k3[name]) + k4[name] for name in k1}, h / 6)
         return values
 
-    return update
+
+def _by_name(results: Named) -> Named:
+    if not isinstance(results, Mapping):
+        raise SettingsError(f"The equations returned {type(results).__name__}. Return a dict of expressions by name.")
+    return results
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,18 +89,22 @@ class Physics:
 
         `parameters` are constants that are only guessed. `fit_dynamics(..., physics=)` fits them.
         """
+        require_finite(dt, "dt")
+        if dt <= 0 or (isinstance(update, _RungeKutta) and not np.isclose(update.dt, dt)):
+            raise SettingsError(f"dt is {dt}. It must be positive, and the same as that given to runge_kutta.")
         roles = {"states": states, "inputs": inputs, "disturbances": disturbances or {}, "parameters": parameters or {}}
         symbols = {name: ca.SX.sym(name) for group in distinct_names(**roles) for name in group}
         for name, value in (item for group in roles.values() for item in group.items()):
             require_finite(value, f"The nominal value of {name!r}")
         nominal = [{name: float(value) for name, value in group.items()} for group in roles.values()]
         try:
-            following, read = update(symbols), outputs(symbols)
+            following, read = _by_name(update(symbols)), _by_name(outputs(symbols))
         except KeyError as error:
             raise SettingsError(unknown(error.args[0], symbols, "signal in the equations")) from error
         except RuntimeError as error:
             raise SettingsError(f"The equations cannot be compiled. {_USE_CASADI}") from error
-        if missing := [name for name in states if name not in following]:
+        updated = update.rates(symbols) if isinstance(update, _RungeKutta) else following
+        if missing := [name for name in states if name not in updated]:
             raise SettingsError(f"The update gives no next value for {missing}. Return one for every state.")
         distinct_names(outputs=read, inputs=inputs, disturbances=roles["disturbances"])
         arguments = [ca.vertcat(ca.SX(0, 1), *(symbols[name] for name in group)) for group in nominal]

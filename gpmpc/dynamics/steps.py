@@ -10,6 +10,8 @@ from gpmpc.errors import require_count
 STARTS = {"low": -1.0, "middle": -0.25, "high": 0.5}
 """Where a step begins, in standard deviations from the signal's mean. It is half of one in size."""
 
+RUNAWAY = 1e3
+
 
 def step_responses(model: Model, steps: int = 40) -> pd.DataFrame:
     """How far each output (columns) has moved, per unit of a step in one input or disturbance.
@@ -23,12 +25,15 @@ def step_responses(model: Model, steps: int = 40) -> pd.DataFrame:
         for start, level in STARTS.items():
             before, after = (signals.unscale(np.eye(len(signals))[position] * (level + size)) for size in (0, 0.5))
             forecaster.estimator.start(before[None])
-            # The step waits until the model has settled, and is measured against a run without it.
-            held, stepped = (
-                forecaster.run(*model.roles.split(np.repeat([before, row], [3 * steps, steps + 1], axis=0))[1:])[0]
-                for row in (before, after)
-            )
-            first = 3 * steps - (signals.names[position] in model.inputs.names)
+            # The step waits until the model has settled, unless it never does, and is set against a run without it.
+            for wait in (3 * steps, 0):
+                held, stepped = (
+                    forecaster.run(*model.roles.split(np.repeat([before, row], [wait + 1, steps + 1], axis=0))[1:])[0]
+                    for row in (before, after)
+                )
+                if np.abs(model.outputs.scale(held[wait])).max() < RUNAWAY:
+                    break
+            first = wait + (signals.names[position] in model.disturbances.names)
             change = (stepped - held)[first : first + steps + 1] / (after - before)[position]
             responses[signals.names[position], start] = pd.DataFrame(change, columns=list(model.outputs.names))
     return pd.concat(responses, names=["signal", "start", "step"])

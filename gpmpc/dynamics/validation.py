@@ -1,8 +1,6 @@
 """Testing a model's forecasts on rows that it was not fitted on."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,55 +8,13 @@ import pandas as pd
 from gpmpc.dynamics.forecast import Forecast, Forecaster
 from gpmpc.dynamics.logs import records_for
 from gpmpc.dynamics.model import Model
+from gpmpc.dynamics.trials import Trials, forecast_along
 from gpmpc.errors import DataError, require_count
 from gpmpc.symbolic import Array
 
 COVERAGE = 0.9
 MOST_ORIGINS = 1000
-RECENT = 3
-WARM_UP = 500
-"""How many rows before the first forecast the estimator sees."""
-
-
-class Trials(NamedTuple):
-    """Forecasts beside the readings, by forecast, step ahead and output. NaN marks what was not forecast or read.
-
-    Attributes:
-        recent: The last `RECENT` readings of each output before each forecast, the latest first.
-    """
-
-    mean: Array
-    std: Array
-    readings: Array
-    recent: Array
-
-    @classmethod
-    def join(cls, parts: Sequence["Trials"]) -> "Trials":
-        """Several sets as one."""
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
-
-    @property
-    def errors(self) -> Array:
-        """Readings less forecasts."""
-        return self.readings - self.mean
-
-
-def forecast_along(
-    forecaster: Forecaster, model: Model, record: Array, steps: Mapping[int, int], horizon: int
-) -> Trials:
-    """Forecast from some rows of a record, for as many `steps` as each has. None may precede the model's `lead`."""
-    outputs, inputs, disturbances = model.roles.split(record)
-    mean, std, readings = np.full((3, len(steps), horizon, len(model.outputs)), np.nan)
-    slots, first = {row: slot for slot, row in enumerate(steps)}, max(min(steps) - WARM_UP, 0)
-    for position in forecaster.estimator.follow(record[first : max(steps) + 1]):
-        if (row := first + position) in slots:
-            ahead, slot = slice(row + 1, row + 1 + steps[row]), (slots[row], slice(steps[row]))
-            mean[slot], std[slot] = forecaster.run(inputs[row : row + steps[row]], disturbances[ahead])
-            readings[slot] = outputs[ahead]
-    filled = pd.DataFrame(outputs[first : max(steps) + 1]).ffill().bfill().to_numpy()
-    return Trials(
-        mean, std, readings, filled[np.maximum(np.array(list(steps))[:, None] - first - np.arange(RECENT), 0)]
-    )
+POOR_COVERAGE = 0.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +29,7 @@ class Validation:
         readings: What `chained` forecast, without the faulty readings.
         residuals: The errors one step ahead, by the row that was forecast.
         origins: How many forecasts were made.
+        counts: How many of the whole log's values or rows were dropped, filled or merged, by cause.
     """
 
     rmse: pd.DataFrame
@@ -82,6 +39,22 @@ class Validation:
     readings: pd.DataFrame
     residuals: pd.DataFrame
     origins: int
+    counts: dict[str, int]
+
+    @property
+    def warnings(self) -> list[str]:
+        """Where the model failed its test."""
+        ratios, shares = self.rmse.mean() / self.held_rmse.mean(), self.coverage.mean()
+        return [
+            *(
+                f"In the later rows, {name} is forecast no better than by holding its last value."
+                for name in ratios[ratios >= 1].index
+            ),
+            *(
+                f"In the later rows, the 90 % band holds only {share:.0%} of {name}."
+                for name, share in shares[shares < POOR_COVERAGE].items()
+            ),
+        ]
 
     @property
     def steps_shown(self) -> list[int]:
@@ -96,7 +69,7 @@ def validate(model: Model, log: pd.DataFrame, *, start: int = 1, horizon: int = 
     """
     require_count(horizon, "The horizon")
     require_count(start, "start")
-    records = records_for(model, log)
+    records, counts = records_for(model, log)
     possible = [
         (number, int(row))
         for number, record in enumerate(records)
@@ -117,10 +90,10 @@ def validate(model: Model, log: pd.DataFrame, *, start: int = 1, horizon: int = 
         steps = {row: min(horizon, len(record.rows) - 1 - row) for row in rows.tolist()}
         parts.append(forecast_along(forecaster, model, record.values, steps, horizon))
         labels.append(record.rows[np.minimum(rows[:, None] + np.arange(1, horizon + 1), len(record.rows) - 1)])
-    return _summarised(model, Trials.join(parts), log.index, np.vstack(labels))
+    return _summarised(model, Trials.join(parts), log.index, np.vstack(labels), counts)
 
 
-def _summarised(model: Model, trials: Trials, index: pd.Index, rows: np.ndarray) -> Validation:
+def _summarised(model: Model, trials: Trials, index: pd.Index, rows: np.ndarray, counts: dict[str, int]) -> Validation:
     """`rows` has the position in the log of each forecast's each step."""
     count, horizon, _ = trials.mean.shape
     names, steps = list(model.outputs.names), np.broadcast_to(np.arange(1, horizon + 1), rows.shape)
@@ -149,4 +122,5 @@ def _summarised(model: Model, trials: Trials, index: pd.Index, rows: np.ndarray)
         readings=chained_readings,
         residuals=pd.DataFrame(trials.errors[:, 0], index[rows[:, 0]], names),
         origins=count,
+        counts=counts,
     )

@@ -48,7 +48,7 @@ def plant_from_model(model: Model, past: pd.DataFrame, future: pd.DataFrame, bou
         readings = model.outputs.unscale_columns(model.read(*arguments(values)))
         return dict(zip(model.outputs.names, ca.vertsplit(readings), strict=True))
 
-    _, _, recorded = model.roles.split(np.vstack([record.values for record in records_for(model, future)]))
+    _, _, recorded = model.roles.split(np.vstack([record.values for record in records_for(model, future)[0]]))
     courses: dict[str, Course] = dict(zip(model.disturbances.names, map(Replay, recorded.T), strict=True))
     for noise, variance in noises.items():
         courses[noise] = Drift(0.0, np.sqrt(variance), time_constant=0.0, clip=np.inf)

@@ -83,7 +83,7 @@ def responses(table: pd.DataFrame) -> Figure:
                 starts = table[output].xs(signal, level="signal").groupby("start", sort=False)
                 for (start, response), colour in zip(starts, PALETTE, strict=False):
                     axes.plot(response.to_numpy(), color=colour, label=f"from a {start} level")
-            row[0].set_ylabel(label(f"per unit of {signal}", {}, width=18))
+            row[0].set_ylabel(label(f"per {signal}", {}, width=18))
         for top, bottom, output in zip(grid[0], grid[-1], table.columns, strict=True):
             top.set_title(label(output, {}, width=30), fontsize="medium")
             _label_steps(bottom, "steps")

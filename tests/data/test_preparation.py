@@ -15,7 +15,7 @@ LOG = pd.DataFrame({"y": 20 + SMOOTH + 0.02 * NOISE, "u": 5 + STEPS, "d": 3 + 0.
 
 def prepared(log, **options):
     preparation = Preparation(Roles(("y",), ("u",), ("d",)), **options)
-    return preparation.records(log, 1.0), dict(+preparation.counts)
+    return preparation.records(log, None), preparation.all_counts
 
 
 def changed(column, rows, value):
@@ -49,7 +49,27 @@ def test_sound_log_is_left_alone(output):
     "inputs", [1.0 * (STEPS > 0), 100.0 * (np.arange(600) == 300), np.where(STEPS > 0.9, 0, 50 + 9 * STEPS)]
 )
 def test_switches_pulses_and_stops_of_an_input_are_real(inputs):
-    assert prepared(LOG.assign(u=inputs))[1] == {}
+    assert prepared(LOG.assign(u=inputs, y=lfilter([0, 0.2], [1, -0.8], inputs) + 0.02 * NOISE))[1] == {}
+
+
+@pytest.mark.parametrize("role", ["u", "d"])
+@pytest.mark.parametrize("rows", [range(200, 220), [50, 51, 300, 420, 421]], ids=["bump", "pulses"])
+@pytest.mark.parametrize("exact", [False, True])
+def test_rare_move_that_the_output_answers_is_real(role, rows, exact):
+    moved = np.where(LOG.index.isin(rows), 8 + 0.01 * NOISE[::-1] * (not exact), 5 + 0.01 * NOISE[::-1])
+    log = LOG.assign(**{role: moved}, y=lfilter([0, 0, 0, 0.2], [1, -0.8], moved - 5) + 0.02 * NOISE)
+    assert prepared(log)[1] == {}
+
+
+def test_wild_value_that_nothing_answers_is_not():
+    log = LOG.assign(u=1.0 * (STEPS > 0))
+    log.loc[77, "u"], log.loc[300, "d"] = -99, 3.3
+    _, counts = prepared(log)
+    assert counts["u: dead-sensor codes, taken as missing"] == counts["d: spikes, taken as missing"] == 1
+
+
+def test_settled_readings_are_not_stuck():
+    assert prepared(LOG.assign(y=lfilter([0.15], [1, -0.85], np.repeat([3, 6, 4, 8, 2, 5.0], 100)).round(3)))[1] == {}
 
 
 @pytest.mark.parametrize(
@@ -105,7 +125,7 @@ def test_inspection_names_what_would_spoil_a_fit():
     )
     found = gpmpc.inspect_log(log, outputs=["y"], inputs=["u", "twin", "still", "once", "tiny"])
     assert (found.step, found.clock) == (30, {"gaps, which no lag spans": 1})
-    assert found.faults == {"y: dead-sensor codes, taken as missing": 1}
+    assert found.faults == {"y: dead-sensor codes": 1}
     verdicts = found.signals["as an input"]
     for name, words in {"twin": "other inputs", "still": "constant", "once": "too few", "tiny": "of its level"}.items():
         assert words in verdicts[name]

@@ -50,6 +50,12 @@ def test_repeated_stamp_or_stray_row_is_averaged(extra):
     assert counts == {"rows averaged with another of the same time": 1}
 
 
+def test_change_of_rate_is_resampled_to_the_usual_step():
+    (record,), counts = records_at(np.r_[0:100, 100:400:2] * 1.0)
+    assert_array_equal(record[:52, 0], np.r_[0:101:2, 101])
+    assert counts == {"rows resampled to a step of 2": 250}
+
+
 def test_resampling_samples_outputs_and_averages_the_inputs_that_follow():
     (record,), counts = records_at(np.arange(11.0), dt=3.0)
     assert_allclose(record.T, [[1, 4, 7, 10], [2, 5, 8, 10]])

@@ -54,6 +54,15 @@ def test_file_needs_the_very_equations(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("rates", "dt", "message"),
+    [({"y": 1}, 2.0, "same as that given"), ({}, 1.0, "no next value for"), (None, 1.0, "returned NoneType")],
+)
+def test_slip_in_the_equations_is_refused(rates, dt, message):
+    with pytest.raises(gpmpc.GpmpcError, match=message):
+        gpmpc.Physics.from_equations(gpmpc.runge_kutta(lambda _: rates, dt), dict, states={"y": 0}, inputs={}, dt=1.0)
+
+
+@pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"physics": heater()}, "Physics.from_equations"),

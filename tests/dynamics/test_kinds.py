@@ -86,6 +86,22 @@ def test_step_responses_reach_the_valves_local_gain(heater_model):
         assert table["u", start, 60] == pytest.approx((np.diff(np.tanh(ends)) / np.diff(ends)).item(), rel=0.06)
 
 
+def test_real_moves_after_a_quiet_past_are_kept_and_faults_are_counted(heater_model):
+    quiet = 0.001 * np.random.default_rng(0).normal(size=110)
+    inputs = iter(np.r_[np.zeros(96), np.ones(14)] + quiet)
+    log = gpmpc.simulate(heater(), lambda _: {"u": next(inputs)}, steps=110).log
+    assert_allclose(heater_model.forecast(log.iloc[:100], log.iloc[100:]).mean["y"], log["y"].iloc[100:], atol=0.04)
+
+    log.iloc[40:50, 0] += 0.8
+    log.iloc[70, 0] = -9999
+    validation = gpmpc.validate(heater_model, log, horizon=3)
+    assert validation.counts == {"y: dead-sensor codes, taken as missing": 1}
+    assert validation.rmse["y"].min() > 0.05
+    assert "in updates, y: dead-sensor codes" in heater_model.update(log).summary()
+    with pytest.raises(gpmpc.GpmpcError, match="nothing to learn"):
+        heater_model.update(log.assign(u=np.nan))
+
+
 def test_faults_in_the_past_do_not_reach_the_forecast(heater_model, heater_log):
     past, future = heater_log.iloc[:100].copy(), heater_log.iloc[100:120]
     clean = heater_model.forecast(past, future).mean

@@ -10,7 +10,7 @@ from gpmpc.dynamics.fitting.series import FOLDS
 from gpmpc.dynamics.fitting.task import Task
 from gpmpc.dynamics.forecast import Forecaster
 from gpmpc.dynamics.model import Model
-from gpmpc.dynamics.validation import RECENT, Trials, forecast_along
+from gpmpc.dynamics.trials import RECENT, Trials, forecast_along
 from gpmpc.symbolic import Array
 
 ORIGINS_PER_FOLD = 80

@@ -116,6 +116,10 @@ class HybridFit:
             bias_entry=bias_entry(training),
         )
 
+    @property
+    def fitted_rows(self) -> int:
+        return len(self._task.series)
+
     def without(self, fold: int) -> HybridModel:
         blind = self._unsmoothed.without(self._task.series.folds()[fold].hidden)
         return self.model.with_weights([blind.weights], [blind.belief()])
@@ -126,7 +130,7 @@ class HybridFit:
 
     @cached_property
     def _unsmoothed(self) -> HybridTraining:
-        return self._moved(self._task.series, self._training.first_states).with_measured_noise()
+        return self._moved(self._task.series, self._training.first_states).measure_noise()
 
     def _moved(self, series: Series, first_states: Array) -> HybridTraining:
         old = self._training

@@ -1,5 +1,6 @@
 """Learning a dynamic model from logs."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -10,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from gpmpc.data.preparation import Roles, as_logs
 from gpmpc.data.signals import distinct_names
 from gpmpc.dynamics.account import Account, origin_of
+from gpmpc.dynamics.fitting.candidates import candidates
 from gpmpc.dynamics.fitting.held_out import HeldOut
 from gpmpc.dynamics.fitting.intake import prepared_task
 from gpmpc.dynamics.fitting.structure import Structure
@@ -87,7 +89,7 @@ def fit_dynamics(
 
 def _best_model(task: Task, structure: Structure, account: Account, tell: Progress) -> LearnedModel:
     outputs, sample = len(structure.roles.outputs), task.sample(SEARCH_READINGS)
-    fits, choices = structure.candidates(sample, tell)
+    fits, choices = candidates(structure, sample, tell)
     tell(f"Testing on held-out rows: {', '.join(fits)}", outputs, outputs + 1)
     held_out = HeldOut(sample, max(fit.model.lead for fit in fits.values()))
     trials = {kind: held_out.trials(fit.without) for kind, fit in fits.items()}
@@ -99,8 +101,10 @@ def _best_model(task: Task, structure: Structure, account: Account, tell: Progre
         fit = fit.on(task)
         held_out = HeldOut(task, fit.model.lead)
         tested = held_out.trials(fit.without)
+    unfitted = Counter({"rows not fitted, for want of their lags or dead times": len(task.series) - fit.fitted_rows})
     account = replace(
         account,
+        counts=account.counts | +unfitted,
         kinds=errors,
         choices=choices,
         explained=dict(zip(structure.roles.outputs, held_out.explained(tested).tolist(), strict=True)),

@@ -5,7 +5,7 @@ import pandas as pd
 
 from gpmpc.data.archive import Tree
 from gpmpc.data.preparation import Preparation, Roles
-from gpmpc.data.records import has_clock, same_step, sampling_time
+from gpmpc.data.records import has_clock, sampling_time
 from gpmpc.data.signals import Signals
 from gpmpc.dynamics.account import Account
 from gpmpc.dynamics.fitting.series import Series
@@ -26,39 +26,38 @@ def prepared_task(
     if step <= 0:
         raise SettingsError(f"dt is {step}. Give a positive step.")
     preparation = Preparation(roles, clean=clean)
-    records = [record for log in logs for record in _records(preparation, log, step)]
+    for log in logs:
+        _require_dates_in_index(log)
+        preparation.counts["rows without a clock, taken as one step apart"] += 0 if has_clock(log) else len(log)
+    records = [record.values for log in logs for record in preparation.records(log, step)]
     usable = [record for record in records if len(record) >= SHORTEST_RECORD + delay]
     values = np.vstack([np.empty((0, len(roles.names))), *usable])
     preparation.counts["rows dropped in records too short to learn from"] += sum(map(len, records)) - len(values)
-    account = Account(rows=len(values), records=len(usable), changes=dict(+preparation.counts))
+    account = Account(rows=len(values), records=len(usable), counts=preparation.all_counts)
     _require_enough(values, roles, delay, account)
 
     signals = Signals.measure(roles.names, values)
     common: Tree = {role: signals.select(names) for role, names in roles._asdict().items()}
     common |= {
         "dt": float(step),
+        "clocked": dt is not None or any(map(has_clock, logs)),
         "clean": clean,
-        "held": tuple(name for name in roles.outputs if name in preparation.held),
+        "held": tuple(name for name in roles.outputs if name in preparation.assays),
     }
     return Task(Series.join([signals.scale(record) for record in usable], len(roles.outputs)), common), account
 
 
-def _records(preparation: Preparation, log: pd.DataFrame, step: float) -> list[Array]:
-    if len(log) < 2 or not has_clock(log):
-        return [record.values for record in preparation.records(log, 1.0)]
-    own = sampling_time([log])
-    resampled = not same_step(own, step, len(log))
-    if resampled and step < own:
-        raise SettingsError(
-            f"A log's rows are {own:g} apart, more than the model's step of {step:g}. Pass dt={own:g} or more."
+def _require_dates_in_index(log: pd.DataFrame) -> None:
+    if not has_clock(log) and (dated := [name for name, dtype in log.dtypes.items() if dtype.kind == "M"]):
+        raise DataError(
+            f"The log's times are in a column, where gaps would go unseen. Use log.set_index({dated[0]!r})."
         )
-    return [record.values for record in preparation.records(log, own, step if resampled else None)]
 
 
 def _require_enough(values: Array, roles: Roles, delay: int, account: Account) -> None:
     counts, needed = np.isfinite(values).sum(axis=0), READINGS_PER_SIGNAL * (len(roles.names) + 1) + delay
     if counts.min() < needed:
-        causes = "".join(f"\n  {what}: {count}" for what, count in account.changes.items())
+        causes = "".join(f"\n  {what}: {count}" for what, count in account.counts.items())
         raise DataError(
             f"Too few rows: {len(roles.names)} signals need {needed} usable readings of each output, and the log has "
             f"{counts.min()} of {roles.names[counts.argmin()]!r}. Use a longer log, or fewer signals.{causes}"

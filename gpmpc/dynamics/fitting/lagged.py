@@ -43,6 +43,10 @@ class LaggedFit:
         )
         return divide_noise(undivided, self.task.records)
 
+    @property
+    def fitted_rows(self) -> int:
+        return min(len(self._regression(output)[2]) for output in range(len(self.lags.delays)))
+
     def without(self, fold: int) -> LaggedModel:
         rows = self.task.series.folds()[fold].hidden
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpmpc.data.faults import LONGEST_DEAD_TIME
 from gpmpc.dynamics.fitting.series import Series
 from gpmpc.dynamics.memory import Tap
 from gpmpc.symbolic import Array
 
 MOST_LAGS = 4
-MOST_DELAY = 30
 ROWS_PER_REGRESSOR = 5
 
 DELAY_EVIDENCE = 0.15
@@ -68,7 +68,9 @@ def choose_lags(series: Series, delays: Sequence[int] | None) -> Lags:
     # All candidates are scored on the same rows, so the search for dead times may cost a fifth of them.
     least_rows = max(0.8 * usable_rows(series, most_lags, 0), needed_rows(series, most_lags))
     searched = [
-        delay for delay in range(MOST_DELAY + 1) if not delay or usable_rows(series, most_lags, delay) >= least_rows
+        delay
+        for delay in range(LONGEST_DEAD_TIME + 1)
+        if not delay or usable_rows(series, most_lags, delay) >= least_rows
     ]
     scores = _LinearScores(series, most_lags, max(searched) if delays is None else fixed)
 

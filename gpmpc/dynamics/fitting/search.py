@@ -69,7 +69,7 @@ class Candidate:
     base: Draft | None = None
 
 
-class Finding(NamedTuple):
+class Committee(NamedTuple):
     """A committee's distilled response, and the best of its members.
 
     The first is no optimum of the data, so it cannot be fitted again without some rows. The second stands in there.
@@ -82,15 +82,15 @@ class Finding(NamedTuple):
 class Found(NamedTuple):
     """The best linear response, the best with GPs if any was tried, and by how much their score is lower."""
 
-    linear: Finding
-    curved: Finding | None
-    lead: float
+    linear: Committee
+    curved: Committee | None
+    advantage: float
     tried: str
 
     @property
-    def best(self) -> Finding:
+    def best(self) -> Committee:
         """The linear one, unless it is clearly beaten."""
-        return self.curved if self.curved and self.lead >= CLEAR_LEAD else self.linear
+        return self.curved if self.curved and self.advantage >= CLEAR_LEAD else self.linear
 
 
 class Search:
@@ -130,16 +130,15 @@ class Search:
         if not linear:
             raise LinAlgError("no linear response could be fitted")
         curved = self._curved(_bases(linear)) if gps else []
-        orders = sorted({each.draft.response.order for each in linear})
-        tried = f"{len(linear)} linear responses of order {', '.join(map(str, orders))}, and {len(curved)} with GPs"
+        tried = f"{len(linear)} linear responses up to order {self._orders[-1]} and {len(curved)} with GPs"
         linear, curved = (self._each(self._tested, zip(group[:FINALISTS])) for group in (linear, curved))
         plain = self._distilled(linear, LEAST_MARGIN)
         if not curved:
             return Found(plain, None, 0.0, tried)
-        lead = linear[0].score - curved[0].score
-        # Scores are rough, and differ more the less linear the plant is. So the margin grows with the lead.
-        margin = max(LEAST_MARGIN, 0.3 * lead) if insist or lead >= CLEAR_LEAD else 0
-        return Found(plain, self._distilled(curved, margin), lead, tried)
+        advantage = linear[0].score - curved[0].score
+        # Scores are rough, and differ more the less linear the plant is. So the margin grows with it.
+        margin = max(LEAST_MARGIN, 0.3 * advantage) if insist or advantage >= CLEAR_LEAD else 0
+        return Found(plain, self._distilled(curved, margin), advantage, tried)
 
     def _curved(self, bases: list[Draft]) -> list[Candidate]:
         limits = dict.fromkeys([hard_limits(self._series), Design().limits])
@@ -190,11 +189,11 @@ class Search:
         variance = np.nanmean(np.concatenate(errors) ** 2) + np.sum((slopes @ draft.belief().root.T) ** 2) / len(slopes)
         return replace(candidate, score=candidate.score + UNSEEN_WEIGHT * np.log(variance + 1e-18) / 2)
 
-    def _distilled(self, ranked: list[Candidate], margin: float) -> Finding:
+    def _distilled(self, ranked: list[Candidate], margin: float) -> Committee:
         """One response that imitates the mean of all within `margin` of the best, which errs less than they do."""
         committee = [each.draft for each in ranked[:COMMITTEE] if each.score <= ranked[0].score + margin]
         if len(committee) == 1:
-            return Finding(committee[0], committee[0])
+            return Committee(committee[0], committee[0])
         unseen = _with_unseen_inputs(self._series, 4000)
         members = [self._moved(draft, unseen) for draft in committee]
         mean = np.mean([member.run().predictions for member in members], axis=0)
@@ -207,8 +206,8 @@ class Search:
 
         pupils = self._each(imitating, zip(members[:PUPILS]))
         if not pupils:
-            return Finding(committee[0], committee[0])
-        return Finding(self._moved(pupils[0].draft, self._series).observed(committee[0].strength), committee[0])
+            return Committee(committee[0], committee[0])
+        return Committee(self._moved(pupils[0].draft, self._series).observed(committee[0].strength), committee[0])
 
     def _moved(self, draft: Draft, series: Series) -> Draft:
         return draft.on(series.delayed(draft.response.delays, self.lead), draft.first_states)

@@ -9,11 +9,11 @@ import pandas as pd
 from scipy.linalg import block_diag
 from scipy.signal import lfilter
 
+from gpmpc.data.faults import LONGEST_DEAD_TIME
 from gpmpc.dynamics.fitting.series import Series
 from gpmpc.dynamics.response import NO_LIMIT
 from gpmpc.symbolic import Array
 
-MOST_DELAY = 30
 MOST_RECORDS = 8
 
 
@@ -80,7 +80,7 @@ class Regressions:
 def likely_delays(series: Series, order: int) -> list[tuple[int, ...]]:
     """The dead times that suit a free run, and those that suit one step. Each is the shortest that is nearly best."""
     lengths, given = np.diff(series.edges), series.given.shape[1]
-    longest = int(min(MOST_DELAY, len(series) // 10, lengths.max() // 3))
+    longest = int(min(LONGEST_DEAD_TIME, len(series) // 10, lengths.max() // 3))
     regressions = Regressions(series, longest)
 
     def search(free_run: bool) -> tuple[int, ...]:
@@ -88,7 +88,8 @@ def likely_delays(series: Series, order: int) -> list[tuple[int, ...]]:
         # One signal at a time, and with a few signals twice over, since each choice sharpens the others.
         for _, signal in product(range(2 if 1 < given < 4 else 1), range(given)):
             errors = []
-            for delays[signal] in range(longest + 1):
+            for delay in range(longest + 1):
+                delays[signal] = delay
                 fit = regressions.fit(order, delays, passes=2 * free_run)
                 errors.append(fit.simulation_error if free_run else fit.one_step_error)
             delays[signal] = int(np.argmax(np.array(errors) <= margin * min(errors)))

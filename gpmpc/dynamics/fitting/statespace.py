@@ -7,20 +7,24 @@ import numpy as np
 
 from gpmpc.dynamics.fitting.draft import Draft
 from gpmpc.dynamics.fitting.noise import bias_entry, fit_noise
-from gpmpc.dynamics.fitting.search import Finding
+from gpmpc.dynamics.fitting.search import Committee
 from gpmpc.dynamics.fitting.task import Task
 from gpmpc.dynamics.statespace import Channel, StateSpaceModel
 
 
 class StateSpaceFit:
-    """A finding for each output, each on the task's rows less the first `leads` of every record."""
+    """A committee for each output, each on the task's rows less the first `leads` of every record."""
 
-    def __init__(self, task: Task, findings: Sequence[Finding], leads: Sequence[int]) -> None:
-        self._task, self._findings, self._leads = task, findings, leads
+    def __init__(self, task: Task, committees: Sequence[Committee], leads: Sequence[int]) -> None:
+        self._task, self._committees, self._leads = task, committees, leads
 
     @cached_property
     def model(self) -> StateSpaceModel:
-        return self._model([self._unsmoothed(output, found.distilled) for output, found in enumerate(self._findings)])
+        return self._model([self._unsmoothed(output, found.distilled) for output, found in enumerate(self._committees)])
+
+    @property
+    def fitted_rows(self) -> int:
+        return len(self._task.series.rows_after(max(self._leads)))
 
     def without(self, fold: int) -> StateSpaceModel:
         series = self._task.series
@@ -32,25 +36,25 @@ class StateSpaceFit:
         return self._model(blind)
 
     def on(self, task: Task) -> "StateSpaceFit":
-        findings = []
-        for output, (_, draft) in enumerate(self._findings):
+        committees = []
+        for output, (_, draft) in enumerate(self._committees):
             series = task.smoothed.of_output(output).delayed(draft.response.delays, self._leads[output])
             # The observer finds each new record's state before the bases are laid along the longer path.
             following = draft.on(series).observed(max(draft.strength, 0.01)).train(1, 2)
             refitted = following.redesigned(draft.design).observed(draft.strength).train(3, 4)
-            findings.append(Finding(refitted, refitted))
-        return StateSpaceFit(task, findings, self._leads)
+            committees.append(Committee(refitted, refitted))
+        return StateSpaceFit(task, committees, self._leads)
 
     @cached_property
     def _leaders(self) -> list[Draft]:
-        return [self._unsmoothed(output, finding.leader) for output, finding in enumerate(self._findings)]
+        return [self._unsmoothed(output, committee.leader) for output, committee in enumerate(self._committees)]
 
     def _model(self, drafts: list[Draft]) -> StateSpaceModel:
         return StateSpaceModel(**self._task.common, channels=tuple(map(_channel, drafts)))
 
     def _unsmoothed(self, output: int, draft: Draft) -> Draft:
         raw = self._task.series.of_output(output).delayed(draft.response.delays, self._leads[output])
-        return draft.on(raw, draft.first_states).observed(draft.strength).with_measured_noise()
+        return draft.on(raw, draft.first_states).observed(draft.strength).measure_noise()
 
 
 def _channel(draft: Draft) -> Channel:

@@ -51,6 +51,10 @@ class Fit(Protocol):
     def model(self) -> LearnedModel:
         """As fitted on the whole task."""
 
+    @property
+    def fitted_rows(self) -> int:
+        """How many rows have all that the fit needs before them."""
+
     def without(self, fold: int) -> LearnedModel:
         """The model whose weights are fitted without the readings in this one of the series' folds."""
 

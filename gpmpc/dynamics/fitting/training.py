@@ -14,7 +14,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.linalg import LinAlgError, cho_solve
 
-from gpmpc.data.records import correlation_time
+from gpmpc.data.correlation import correlation_time
 from gpmpc.dynamics.fitting.recursions import kalman_filter, sensitivities
 from gpmpc.dynamics.fitting.series import Series
 from gpmpc.gp.belief import Belief
@@ -78,6 +78,8 @@ class Normal(NamedTuple):
 class Training(ABC):
     """A model's weights on their way to fitting a series.
 
+    `observed` and `without` return copies. The other methods change this one, and some return it for chaining.
+
     Attributes:
         first_states: A row per record.
         amplitudes: Of the prior's groups.
@@ -128,15 +130,15 @@ class Training(ABC):
     def train(self, rounds: int, iterations: int) -> Self:
         """Alternate between the weights, and the noise and the amplitudes."""
         for _ in range(rounds):
-            information = self.descend(iterations, measure_noise=True)
+            information = self.descend(iterations, fresh_noise=True)
             self._adjust_amplitudes(information)
         return self
 
-    def descend(self, iterations: int, *, measure_noise: bool = False) -> Array:
+    def descend(self, iterations: int, *, fresh_noise: bool = False) -> Array:
         """Levenberg-Marquardt, damped in the prior's metric. Returns the data's information about the weights."""
         precision, rollout, stalls = self.prior.precision(self.amplitudes), self.run(), 0
-        if measure_noise:
-            self.with_measured_noise(rollout)
+        if fresh_noise:
+            self.measure_noise(rollout)
         cost = self._cost(self.weights, self.first_states, rollout, precision)
         for _ in range(iterations):
             normal = self.normal_equations(rollout)
@@ -163,7 +165,7 @@ class Training(ABC):
                 break
         return normal.information
 
-    def with_measured_noise(self, rollout: Rollout | None = None) -> Self:
+    def measure_noise(self, rollout: Rollout | None = None) -> Self:
         """Errors that last for many steps carry less information than as many independent ones."""
         errors = [column[np.isfinite(column)] for column in self.errors(rollout).T]
         self.noise = np.array(
@@ -216,7 +218,7 @@ class Training(ABC):
         The misfit is that of the errors less what their own past predicts, since a noise model would take that.
         """
         rollout, misfit = self.run(), 0.0
-        self.with_measured_noise(rollout)
+        self.measure_noise(rollout)
         for errors in self.errors(rollout).T:
             windows = sliding_window_view(errors[np.isfinite(errors)], 5)
             fresh = windows[:, -1] - windows[:, :-1] @ np.linalg.lstsq(windows[:, :-1], windows[:, -1])[0]
