@@ -17,6 +17,7 @@ from gpmpc.control.overrides import write_overrides
 from gpmpc.control.problem import NEGLIGIBLE, Problem, Solver
 from gpmpc.control.protocol import Decision, Limits, Outlook, Readings, Schedules
 from gpmpc.control.readings import by_name, merged_inputs, read_values, require_readings
+from gpmpc.control.screening import LEAST_DISTURBANCE_JUMP, LEAST_OUTPUT_JUMP, Screen
 from gpmpc.control.sqp import SQP
 from gpmpc.dynamics.estimator import Estimator
 from gpmpc.dynamics.learned import LearnedModel
@@ -140,6 +141,8 @@ class NMPC:
         self._disturbances: list[float] = disturbances.tolist()
         self._inputs_known = inputs is not None or history is not None
         self._estimating, self._first_step = history is not None, True
+        self._output_screen = Screen(model.outputs, LEAST_OUTPUT_JUMP, model.held)
+        self._disturbance_screen = Screen(model.disturbances, LEAST_DISTURBANCE_JUMP)
         self._back_offs = back_offs(self.constraints, self._problem)
         self._last_plan: Outlook | None = None
         self._plan_age = self.failed_steps = 0
@@ -168,8 +171,9 @@ class NMPC:
             self._overridden = bool(targets or limits)
 
         # Everything given has been checked, so a refused call has left the controller as it was.
-        self._first_step, self._last_inputs, self._disturbances = False, last_inputs, disturbances
-        self._estimate(outputs)
+        self._take_disturbances(disturbances, preview)
+        self._first_step, self._last_inputs = False, last_inputs
+        outputs = self._estimate(outputs)
         if self._last_plan is not None and self._plan_age == 0:
             for back_off in self._back_offs:
                 back_off.observe(outputs, limits_planned_for, self._estimator)
@@ -186,6 +190,7 @@ class NMPC:
             ok, status = False, self._fall_back(status if not ok else "the plan is not finite")
         if unread or held:
             status += f"; no reading of {', '.join(map(str, unread + held))}"
+        status += self._output_screen.notes + self._disturbance_screen.notes
         self._last_inputs = self._next_inputs()
         inputs = dict(zip(model.inputs.names, self._last_inputs, strict=True))
         return Decision(inputs, ok, status, iterations, outlook)
@@ -227,17 +232,31 @@ class NMPC:
                 last_inputs, _ = read_values(readings, model.inputs.names, last_inputs)
         return last_inputs if applied is None else merged_inputs(model.inputs.names, last_inputs, by_name(applied))
 
-    def _estimate(self, outputs: list[float]) -> None:
+    def _take_disturbances(self, read: list[float], preview: Schedules) -> None:
+        """A faulty one is held at its last value."""
+        before = self._disturbances
+        expected = [math.nan] * len(read) if self._first_step else before
+        kept = self._disturbance_screen.sound(read, expected, [0.0] * len(read))
+        self._disturbances = [old if math.isnan(new) else new for old, new in zip(before, kept, strict=True)]
+        if self._disturbance_screen.notes:
+            for row, name in enumerate(self._model.disturbances.names):
+                self._space["disturbances"][row, : 1 if name in preview else None] = self._disturbances[row]
+
+    def _estimate(self, outputs: list[float]) -> list[float]:
+        """Returns the readings that were used."""
         estimator, space = self._estimator, self._space
         if self._estimating:
-            estimator.update(outputs, self._last_inputs, self._disturbances)
+            outputs = list(estimator.update(outputs, self._last_inputs, self._disturbances, self._output_screen.sound))
             if self._learner and self._learner.observe():
                 space["weights"][:] = estimator.weights
         else:
+            unknown = [math.nan] * len(outputs)
+            outputs = self._output_screen.sound(outputs, unknown, unknown)
             estimator.start(np.array([outputs + self._last_inputs + self._disturbances]))
         self._estimating = True
         space["estimate"][:], space["covariance"][:] = estimator.mean, estimator.covariance
         space["last_inputs"][:] = self._last_inputs
+        return outputs
 
     def _start_at_rest(self) -> None:
         """The first guess after a reset or a failure, when there is no plan to shift: nothing moves."""

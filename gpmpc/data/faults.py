@@ -1,5 +1,7 @@
 """Telling a signal's faulty values from its true ones. Each test marks the faulty rows of one column."""
 
+from typing import Any
+
 import numpy as np
 from scipy.ndimage import maximum_filter1d, median_filter, minimum_filter1d
 from scipy.signal import correlate
@@ -24,9 +26,14 @@ LONGEST_DEAD_TIME = 30
 Range = tuple[float, float]
 
 
+def is_code(values: Any) -> Any:
+    """Whether a value, or each of an array, is one of `CODES` or of an absurd size."""
+    return np.isin(np.abs(values), CODES) | (np.abs(values) > 1e30)
+
+
 def known_codes(values: Array) -> np.ndarray:
-    """Those of `CODES`, and absurd sizes, that lie far outside the other values."""
-    coded = np.isin(np.abs(values), CODES) | (np.abs(values) > 1e30)
+    """The codes that lie far outside the other values."""
+    coded = is_code(values)
     if coded.all():
         return coded
     others = values[~coded]

@@ -1,6 +1,6 @@
 """An extended Kalman filter on a model's state and its biases."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import casadi as ca
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from gpmpc.dynamics.model import Model
 
 Values = Array | Sequence[float]
+Screening = Callable[[list[float], list[float], list[float]], list[float]]
+"""From the readings, their predictions and those predictions' standard deviations, to the readings to use."""
 
 MISMATCH_RATE = 0.05
 WILD = 4.0
@@ -50,9 +52,7 @@ class Estimator:
         self._model = model
         self.space = space = Workspace()
         step = next_step(model, space, sensitive=sensitive)
-        self._outputs, self._earlier_outputs = (
-            space.add(name, model.outputs.center) for name in ("outputs", "earlier")
-        )
+        self._outputs = space.add("outputs", model.outputs.center)
         self.mismatch = space.add("mismatch", np.ones(len(model.outputs)))
         self._filter = space.routine(**self._corrected(step))
         self.mean, self.covariance, self.sensitivity = space["mean"], space["covariance"], space["sensitivity"]
@@ -75,16 +75,26 @@ class Estimator:
         state, covariance = model.initial_state(model.signals.scale(rows))
         self.mean[:], self.covariance[:], self.sensitivity[:] = np.pad(state, biases), np.pad(covariance, biases), 0
         self.mismatch[:] = 1
-        self._outputs[:], _, self.disturbances[:] = model.roles.split(rows[-1])
+        _, _, self.disturbances[:] = model.roles.split(rows[-1])
 
-    def update(self, outputs: Values, inputs: Values, disturbances: Values) -> None:
-        """Advance one step, during which `inputs` were applied, and take in the new readings."""
+    def update(self, outputs: Values, inputs: Values, disturbances: Values, screen: Screening | None = None) -> Values:
+        """Advance one step, during which `inputs` were applied, and take in the new readings.
+
+        Returns the readings as the `screen` left them.
+        """
         space = self.space
-        space["earlier_disturbances"][:], self._earlier_outputs[:] = self.disturbances, self._outputs
+        space["earlier_disturbances"][:] = self.disturbances
         self._outputs[:], space["inputs"][:], self.disturbances[:] = outputs, inputs, disturbances
         self._filter.run()
+        if screen:
+            # Faults are rare, so it is cheaper to redo the step for them than always to predict it first.
+            given, outputs = outputs, screen(list(outputs), self.expected.tolist(), self.expected_std.tolist())
+            if outputs != given:
+                self._outputs[:] = outputs
+                self._filter.run()
         carry_over(space)
         self.mismatch[:] = space["next_mismatch"]
+        return outputs
 
     def follow(self, record: Array) -> Iterator[int]:
         """Start afresh, and take in a record. Yields each row's position, from the first that fills the memory."""
@@ -113,10 +123,8 @@ class Estimator:
         }
         readings, arrivals, surprises, slopes = outputs.scale_columns(symbol("outputs")), [], [], []
         # One reading at a time: this needs no matrix inverse, and a missing one just drops out.
-        for index, name in enumerate(outputs.names):
+        for index in range(len(outputs)):
             row, arrived = size + index, ca.fabs(readings[index]) < 1e300
-            if name in self._model.held:
-                arrived *= symbol("outputs")[index] != symbol("earlier")[index]
             arrivals.append(arrived)
             scale = arrived / ca.sqrt(covariance[row, row])
             gain = scale * covariance[:, row]
