@@ -48,7 +48,7 @@ def compare(log, rows, outputs, inputs):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[101, 102, 103, 104, 105], help="a new log for each")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[201, 202, 203, 204, 205], help="a new log for each")
     runs = []
     for seed in parser.parse_args().seeds:
         for name, system in SYSTEMS.items():

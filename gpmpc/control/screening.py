@@ -29,7 +29,7 @@ class Sensor:
         self._repeats = self._doubts = self._moves = self._rests = 0
 
     def fault(self, reading: float, expected: float, std: float) -> str | None:
-        """`"wild"`, `"frozen"`, `"old"` for a held assay's repeat, or `None`. Without a prediction, `expected` is NaN."""
+        """`"wild"`, `"frozen"`, `"old"` for a held assay's repeat, or `None`. `expected` is NaN at the start."""
         if not math.isfinite(reading):
             return None
         repeated, change, self._last = reading == self._last, abs(reading - self._last), reading

@@ -53,6 +53,8 @@ class HeldOut:
             )
             used |= possible
         self._rows = int(used.sum())
+        # Folds that know the past alone come last. With half the rows, they say little about the final model.
+        self._interleaved = sum(len(steps) for stretches in self._stretches[:FOLDS] for _, steps in stretches)
 
     def trials(self, without: Callable[[int], Model]) -> Trials:
         """The forecasts of the models that `without` fits for each fold."""
@@ -67,9 +69,7 @@ class HeldOut:
 
     def error(self, trials: Trials) -> float:
         """The RMSE as a share of the spread, by its geometric mean over the outputs."""
-        # Folds that know the past alone may have half the rows, and would favour whatever suits a shorter log.
-        count = sum(len(steps) for stretches in self._stretches[:FOLDS] for _, steps in stretches)
-        trials = Trials(*(values[:count] for values in trials))
+        trials = Trials(*(values[: self._interleaved] for values in trials))
         errors = np.nan_to_num(trials.errors / self._spread, nan=1e3)
         return float(np.exp(np.log(_mean_square(errors, trials)).mean() / 2))
 
@@ -86,9 +86,14 @@ class HeldOut:
                 unaided[:, step, output] = near.recent[:, :, output] @ weights[:-1] + weights[-1]
         return np.nan_to_num(1 - _mean_square(near.errors, near) / _mean_square(near.readings - unaided, near))
 
-    def calibration(self, trials: Trials) -> Calibration | None:
-        """None if the log is too short to have enough errors."""
-        return Calibration.from_errors(np.abs(trials.errors) / trials.std, self._rows)
+    def calibration(self, model: Model, trials: Trials) -> Calibration | None:
+        """For the `model` that the trials' own stood in for. None if the log is too short to have enough errors."""
+        # The stand-ins know less, or have another structure. Their typical width is what must carry over.
+        own = self.trials(lambda _: model).std
+        ratios = np.exp(np.ma.masked_invalid(np.log(trials.std / own)[: self._interleaved]).mean(axis=0).filled(0))
+        scores = np.abs(trials.errors) / trials.std
+        scores[: self._interleaved] *= ratios
+        return Calibration.from_errors(scores, self._rows)
 
 
 def _mean_square(errors: Array, trials: Trials) -> Array:

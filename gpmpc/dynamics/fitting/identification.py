@@ -110,4 +110,4 @@ def _best_model(task: Task, structure: Structure, account: Account, tell: Progre
         explained=dict(zip(structure.roles.outputs, held_out.explained(tested).tolist(), strict=True)),
         origin=origin_of(fit.model.weights),
     )
-    return replace(fit.model, calibration=held_out.calibration(tested), account=account)
+    return replace(fit.model, calibration=held_out.calibration(fit.model, tested), account=account)

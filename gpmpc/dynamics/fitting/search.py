@@ -37,6 +37,10 @@ TEMPERS = ((2.0, 0.1), (1.5, 0.3), (3.0, 0.3), (2.0, 0.01), (3.5, 0.002))
 RETRIED, FINALISTS, COMMITTEE, PUPILS = 8, 16, 12, 4
 PUPIL_WEIGHTS = 180
 LEAST_MARGIN = 10
+FREE_RUN_SLACK = 1.25
+
+DELAY_CHARGE = 2.0
+"""For each step of dead time, in −2 log evidence. Among few input moves, some long one always fits by chance."""
 
 UNSEEN_WEIGHT = 40
 """What a factor of e in the error on unseen data counts for, in −2 log evidence."""
@@ -108,25 +112,12 @@ class Search:
             order for order in ORDERS if order == 1 or (4 if order <= 3 else 20) * order * (2 + given) <= readings
         ]
         self._orders = [fixed.order] if fixed.order else affordable
-        self._delays = {
-            order: [fixed.delays]
-            if fixed.delays
-            else list(dict.fromkeys([(0,) * given, *likely_delays(series, order)]))
-            for order in {min(order, 3) for order in self._orders}
-        }
-        self.lead = max(max(delays) for options in self._delays.values() for delays in options)
-        self._regressions = Regressions(series, self.lead)
         self._unseen = _with_unseen_inputs(series, 1600)
+        self.lead = 0
 
     def run(self, *, gps: bool, insist: bool) -> Found:
         """Search. With `insist`, the GPs' response is finished even if it does not beat the linear one."""
-        starts = [
-            (order, delays, *start)
-            for order in self._orders
-            for delays in self._delays[min(order, 3)]
-            for start in LINEAR_STARTS
-        ]
-        linear = self._each(self._linear, starts)
+        linear = self._plain()
         if not linear:
             raise LinAlgError("no linear response could be fitted")
         curved = self._curved(_bases(linear)) if gps else []
@@ -139,6 +130,27 @@ class Search:
         # Scores are rough, and differ more the less linear the plant is. So the margin grows with it.
         margin = max(LEAST_MARGIN, 0.3 * advantage) if insist or advantage >= CLEAR_LEAD else 0
         return Found(plain, self._distilled(curved, margin), advantage, tried)
+
+    def _plain(self) -> list[Candidate]:
+        """Linear responses of every order, without dead times and with those that help."""
+        if self._fixed.delays:
+            return self._linears(list(product(self._orders, [self._fixed.delays])))
+        none = (0,) * self._series.given.shape[1]
+        likely = {order: likely_delays(self._series, order) for order in {min(order, 3) for order in self._orders}}
+        shapes = list(
+            dict.fromkeys((order, delays) for order in self._orders for delays in [none, *likely[min(order, 3)]])
+        )
+        linear = self._linears(shapes)
+        ranked = list(dict.fromkeys((each.draft.response.order, each.draft.response.delays) for each in linear))
+        helpful = [(order, delays) for at, (order, delays) in enumerate(ranked) if (order, none) not in ranked[:at]]
+        # A short log cannot spare the rows of a dead time that did not help.
+        spared = self.lead - max((max(delays) for _, delays in helpful), default=0)
+        return self._linears(helpful) if spared * len(self._series.edges) > 0.04 * len(self._series) else linear
+
+    def _linears(self, shapes: list[tuple[int, tuple[int, ...]]]) -> list[Candidate]:
+        self.lead = max(max(delays) for _, delays in shapes)
+        regressions = Regressions(self._series, self.lead)
+        return self._each(self._linear, [(regressions, *shape, *start) for shape in shapes for start in LINEAR_STARTS])
 
     def _curved(self, bases: list[Draft]) -> list[Candidate]:
         limits = dict.fromkeys([hard_limits(self._series), Design().limits])
@@ -166,8 +178,10 @@ class Search:
         fitted = [each for each in self._pool.map(attempt, cases) if each and np.isfinite(each.score)]
         return sorted(fitted, key=lambda each: each.score)
 
-    def _linear(self, order: int, delays: tuple[int, ...], passes: int, strength: float) -> Candidate:
-        start = self._regressions.fit(order, delays, passes).state_space()
+    def _linear(
+        self, regressions: Regressions, order: int, delays: tuple[int, ...], passes: int, strength: float
+    ) -> Candidate:
+        start = regressions.fit(order, delays, passes).state_space()
         draft = Draft.linear(self._series.delayed(delays, self.lead), delays, *start)
         draft = draft.redesigned(Design(), spread=10).observed(strength).train(2, 10)
         return _weighed(draft.redesigned(Design()).observed(strength).train(1, 4))
@@ -191,9 +205,13 @@ class Search:
 
     def _distilled(self, ranked: list[Candidate], margin: float) -> Committee:
         """One response that imitates the mean of all within `margin` of the best, which errs less than they do."""
-        committee = [each.draft for each in ranked[:COMMITTEE] if each.score <= ranked[0].score + margin]
-        if len(committee) == 1:
-            return Committee(committee[0], committee[0])
+        leader = ranked[0].draft
+        # A good observer can hide a poor free run, which would spoil the mean.
+        tolerated = FREE_RUN_SLACK * _free_run_error(leader)
+        close = [each.draft for each in ranked[:COMMITTEE] if each.score <= ranked[0].score + margin]
+        committee = [draft for draft in close if _free_run_error(draft) <= tolerated]
+        if len(committee) <= 1:
+            return Committee(leader, leader)
         unseen = _with_unseen_inputs(self._series, 4000)
         members = [self._moved(draft, unseen) for draft in committee]
         mean = np.mean([member.run().predictions for member in members], axis=0)
@@ -205,18 +223,21 @@ class Search:
             return Candidate(pupil, float(np.mean(pupil.errors() ** 2)))
 
         pupils = self._each(imitating, zip(members[:PUPILS]))
-        if not pupils:
-            return Committee(committee[0], committee[0])
-        return Committee(self._moved(pupils[0].draft, self._series).observed(committee[0].strength), committee[0])
+        best = self._moved(pupils[0].draft, self._series).observed(leader.strength) if pupils else leader
+        return Committee(best if _free_run_error(best) <= tolerated else leader, leader)
 
     def _moved(self, draft: Draft, series: Series) -> Draft:
         return draft.on(series.delayed(draft.response.delays, self.lead), draft.first_states)
 
 
+def _free_run_error(draft: Draft) -> float:
+    return float(np.sqrt(np.nanmean(draft.observed(0.0).errors() ** 2)))
+
+
 def _weighed(draft: Draft) -> Candidate:
     misfit, complexity = draft.evidence()
     response, per_choice = draft.response, 2 * np.log(np.isfinite(draft.series.readings).sum())
-    misfit += per_choice * np.count_nonzero(response.delays)
+    misfit += per_choice * np.count_nonzero(response.delays) + DELAY_CHARGE * sum(response.delays)
     return Candidate(draft, misfit + complexity, misfit + per_choice * response.order * (len(response.delays) + 2))
 
 

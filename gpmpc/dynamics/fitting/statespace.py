@@ -10,6 +10,11 @@ from gpmpc.dynamics.fitting.noise import bias_entry, fit_noise
 from gpmpc.dynamics.fitting.search import Committee
 from gpmpc.dynamics.fitting.task import Task
 from gpmpc.dynamics.statespace import Channel, StateSpaceModel
+from gpmpc.gp.belief import whitening
+from gpmpc.gp.conditioning import spread_rows
+from gpmpc.gp.posterior import latent_variance
+
+NEGLIGIBLE_SHARE = 0.1
 
 
 class StateSpaceFit:
@@ -57,14 +62,33 @@ class StateSpaceFit:
         return draft.on(raw, draft.first_states).observed(draft.strength).measure_noise()
 
 
+def _state_amplitude(draft: Draft) -> float:
+    """The state GP's, for the variance that its basis cannot express.
+
+    A basis that is too small leaves some even among the data, where the fitted noise has already counted it.
+    """
+    response = draft.response
+    if not response.basis.size:
+        return 0.0
+    points = np.hstack([draft.run().states, draft.series.given])[spread_rows(len(draft.series), 1000)]
+    points, (white, _) = (
+        points.T[: response.basis.shape[1]],
+        whitening(response.kernel(response.basis, response.basis.T)),
+    )
+    left_over = latent_variance(response.kernel, white, points, response.kernel(response.basis, points)).mean()
+    return float(
+        min(draft.amplitudes["state"], np.sqrt(NEGLIGIBLE_SHARE * np.nanmean(draft.errors() ** 2) / left_over))
+    )
+
+
 def _channel(draft: Draft) -> Channel:
     noise = fit_noise(draft, draft.response.step_sizes, may_wander=True)
-    groups = ["state", *(f"input {signal}" for signal in range(draft.series.given.shape[1]))]
+    on_inputs = [draft.amplitudes.get(f"input {signal}", 0.0) for signal in range(draft.series.given.shape[1])]
     return Channel(
         response=draft.response,
         weights=draft.weights,
         belief=draft.belief(),
-        amplitudes=np.array([draft.amplitudes.get(group, 0.0) for group in groups]),
+        amplitudes=np.array([_state_amplitude(draft), *on_inputs]),
         process_noise=noise.process,
         sensor_noise=noise.sensor.item(),
         wander=noise.wander,
