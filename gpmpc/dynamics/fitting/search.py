@@ -37,7 +37,9 @@ TEMPERS = ((2.0, 0.1), (1.5, 0.3), (3.0, 0.3), (2.0, 0.01), (3.5, 0.002))
 RETRIED, FINALISTS, COMMITTEE, PUPILS = 8, 16, 12, 4
 PUPIL_WEIGHTS = 180
 LEAST_MARGIN = 10
-FREE_RUN_SLACK = 1.25
+
+LINEAR_SLACK, CURVED_SLACK = 1.25, 2.0
+"""How much worse than the leader's a member's free run may be. GPs err in different places, so their mean gains more."""
 
 DELAY_CHARGE = 2.0
 """For each step of dead time, in −2 log evidence. Among few input moves, some long one always fits by chance."""
@@ -207,7 +209,7 @@ class Search:
         """One response that imitates the mean of all within `margin` of the best, which errs less than they do."""
         leader = ranked[0].draft
         # A good observer can hide a poor free run, which would spoil the mean.
-        tolerated = FREE_RUN_SLACK * _free_run_error(leader)
+        tolerated = (LINEAR_SLACK if leader.response.is_linear else CURVED_SLACK) * _free_run_error(leader)
         close = [each.draft for each in ranked[:COMMITTEE] if each.score <= ranked[0].score + margin]
         committee = [draft for draft in close if _free_run_error(draft) <= tolerated]
         if len(committee) <= 1:
