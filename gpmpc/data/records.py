@@ -42,10 +42,11 @@ def row_times(frame: pd.DataFrame) -> Array:
 
 
 def has_clock(frame: pd.DataFrame) -> bool:
-    """Text says nothing about time, and nor do unnamed row labels that count up by one."""
+    """Text says nothing about time, and nor do row labels that count up by one, unless their name does."""
     index = frame.index
     if index.dtype.kind in "iu":
-        return index.name is not None or (len(frame) > 1 and float(np.median(np.diff(row_times(frame)))) > 1)
+        named = re.search(r"time|[(\[]", str(index.name), re.IGNORECASE) is not None
+        return named or (len(frame) > 1 and float(np.median(np.diff(row_times(frame)))) > 1)
     return index.dtype.kind in "fmM" or isinstance(index, pd.PeriodIndex)
 
 

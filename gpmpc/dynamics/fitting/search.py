@@ -39,7 +39,7 @@ PUPIL_WEIGHTS = 180
 LEAST_MARGIN = 10
 
 LINEAR_SLACK, CURVED_SLACK = 1.25, 2.0
-"""How much worse than the leader's a member's free run may be. GPs err in different places, so their mean gains more."""
+"""How much worse than the leader's a member's free run may be. GPs err in different places, and so average well."""
 
 DELAY_CHARGE = 2.0
 """For each step of dead time, in −2 log evidence. Among few input moves, some long one always fits by chance."""
