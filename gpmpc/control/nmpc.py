@@ -32,9 +32,6 @@ SOLVERS: dict[str, Callable[[Problem], Solver]] = {
     "ipopt": Ipopt,
 }
 
-MOST_HASTE = 10.0
-"""The most by which a bias's drift is multiplied, which about triples its gain."""
-
 
 class NMPC:
     """At each step: estimate the state, plan over the horizon, and apply the plan's first inputs.
@@ -249,8 +246,6 @@ class NMPC:
         """Returns the readings that were used."""
         estimator, space = self._estimator, self._space
         if self._estimating:
-            # Errors well beyond the noise show a load or a wrong model, so the biases then follow faster.
-            estimator.drift[:] = space["drift"] * np.clip(estimator.mismatch / 2, 1, MOST_HASTE)
             outputs = list(estimator.update(outputs, self._last_inputs, self._disturbances, self._output_screen.sound))
             if self._learner and self._learner.observe():
                 space["weights"][:] = estimator.weights

@@ -44,7 +44,7 @@ class Learner(Generic[Learned]):
             )
         self._model, self._estimator, self._forgetting = model, estimator, forgetting
         self._information = [_inverse(belief.covariance) for belief in model.beliefs]
-        self._floors = [np.eye(len(each)) + FLOOR * each for each in self._information]
+        self._floors = [FLOOR * each for each in self._information]
         self._slopes: list[np.ndarray] = []
         self._surprises: list[np.ndarray] = []
 
@@ -61,8 +61,11 @@ class Learner(Generic[Learned]):
 
     def observe(self) -> bool:
         """Take in the estimator's latest update. Returns whether the weights have changed."""
-        self._slopes.append(self._estimator.slopes.copy())
-        self._surprises.append(self._estimator.surprises.copy())
+        # While the model is wrong, a surprise says less than the noise alone suggests. Taken at face value, it would
+        # throw the weights further than their linearisation holds.
+        stds = np.sqrt(self._estimator.mismatch)
+        self._slopes.append(self._estimator.slopes / stds)
+        self._surprises.append(self._estimator.surprises / stds)
         return len(self._slopes) == INTERVAL and self.flush()
 
     def flush(self) -> bool:
@@ -70,7 +73,8 @@ class Learner(Generic[Learned]):
         if not self._slopes:
             return False
         slopes, surprises = np.hstack(self._slopes), np.hstack(self._surprises)
-        kept = self._forgetting ** len(self._slopes) if self._estimator.mismatch.max() > CONTRADICTED else 1.0
+        mismatch = self._estimator.mismatch.max()
+        kept = self._forgetting ** len(self._slopes) if mismatch > CONTRADICTED else 1.0
         self._slopes, self._surprises = [], []
         if not np.isfinite(slopes.sum() + surprises.sum()):
             return False
@@ -79,7 +83,7 @@ class Learner(Generic[Learned]):
             self._model.beliefs, self._information, self._floors, self._model.by_belief(slopes.T), strict=True
         ):
             white = belief.prior_root @ own.T
-            information[:] = kept * information + (1 - kept) * floor + white @ white.T
+            information[:] = kept * information + (1 - kept) * (np.eye(len(floor)) + floor / mismatch) + white @ white.T
             steps.append(np.linalg.solve(information, white @ surprises) @ belief.prior_root)
         step = np.concatenate(steps)
         self._estimator.weights += step

@@ -37,6 +37,14 @@ def test_controller_recovers_from_a_gain_change_and_stays_sound_through_a_long_r
     assert_allclose(learner.model.weights, heater_model.weights)
 
 
+@pytest.mark.parametrize("seed", [7, 11])
+def test_large_first_surprises_do_not_throw_the_learner(seed):
+    log = gpmpc.excite(heater(), rows=600, seed=seed, ranges={"u": (-1.5, 1.5)})
+    model, plant = gpmpc.fit_dynamics(log, outputs=["y"], inputs=["u"], kind="state-space"), heater(gain=2.5)
+    best = tracking_cost(controller(gpmpc.PhysicsModel(plant.physics, plant.noise)), plant, SWITCHING)
+    assert tracking_cost(controller(model, forgetting=0.99), plant, SWITCHING) < 1.2 * best
+
+
 def test_update_without_forgetting_is_the_batch_posterior():
     rng = np.random.default_rng(0)
     log = gpmpc.excite(scalar_plant(lambda y, u: 0.8 * y + u), rows=400)
