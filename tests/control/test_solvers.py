@@ -134,7 +134,7 @@ print(decision.ok, decision.inputs, mpc.failed_steps, mpc.step({{"y": 1.0}}).ok)
 def test_failure_follows_the_last_plan_then_holds_and_never_seeds_the_next_solve(solver):
 
     physics = gpmpc.Physics.from_equations(
-        lambda values: {"y": 0.5 * values["y"] + values["u"] * ca.sqrt(values["d"])},
+        lambda values: {"y": 0.5 * values["y"] + values["u"] * ca.sqrt(10 * values["d"] - 9)},
         lambda values: {"y": values["y"]},
         states={"y": 0.0},
         inputs={"u": 0.0},
@@ -144,7 +144,7 @@ def test_failure_follows_the_last_plan_then_holds_and_never_seeds_the_next_solve
     options = {"horizon": 3, "objective": [Track("y", 2.0), Move("u", 20.0)], "solver": solver}
     mpc, fresh = (gpmpc.NMPC(gpmpc.PhysicsModel(physics, {"y": 0.01}), **options) for _ in range(2))
     plan = mpc.step({"y": 0.0, "d": 1.0}).plan["u"]
-    failures = [mpc.step({"y": 0.0, "d": -1.0}) for _ in range(4)]
+    failures = [mpc.step({"y": 0.0, "d": 0.8}) for _ in range(4)]
     assert_allclose([failure.inputs["u"] for failure in failures], plan[[1, 2, 2, 2]])
     assert [failure.status.rpartition("; ")[2] for failure in failures[1:3]] == [
         "following the last plan",
