@@ -1,6 +1,6 @@
 """Does the flotation result depend on the one log that its model was fitted on? Repeat it with other logs.
 
-Run: python experiments/flotation_logs.py. It takes about two minutes.
+Run: python experiments/flotation_logs.py. It takes a few minutes.
 """
 
 import pandas as pd
