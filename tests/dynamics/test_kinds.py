@@ -14,9 +14,7 @@ OBJECTIVE = [gpmpc.Track("y", 0.5, weight=1.0), gpmpc.Move("u", weight=0.1)]
 
 
 def test_interval_covers_what_it_promises(any_model, heater_log):
-    # A linear model errs by the valve's position, and 500 rows hold only some 40 of those.
-    least = 0.75 if any_model.kind in ("arx", "linear") else 0.85
-    assert least <= gpmpc.validate(any_model, heater_log, start=500).coverage.mean(axis=None) <= 0.96
+    assert 0.83 <= gpmpc.validate(any_model, heater_log, start=500).coverage.mean(axis=None) <= 0.96
     forecast = any_model.forecast(heater_log.iloc[:500], heater_log.iloc[500:700])
     widths = [np.subtract(*forecast.interval(coverage)[::-1]).to_numpy() for coverage in (0.1, 0.5, 0.9, 0.9999)]
     assert (np.diff(widths, axis=0) > 0).all()
