@@ -8,6 +8,7 @@ from .control.objective import Move as Move
 from .control.objective import Track as Track
 from .control.protocol import Controller as Controller
 from .control.protocol import Decision as Decision
+from .control.protocol import Late as Late
 from .data.inspection import inspect_log as inspect_log
 from .data.tables import read_table as read_table
 from .dynamics.assembly import dynamics_from_gps as dynamics_from_gps
@@ -29,6 +30,7 @@ from .simulation.loop import simulate as simulate
 from .simulation.plant import Plant as Plant
 from .simulation.registry import load_plant as load_plant
 from .simulation.run import Run as Run
+from .simulation.scenarios import Assay as Assay
 from .simulation.scenarios import Drift as Drift
 from .simulation.scenarios import Replay as Replay
 from .simulation.scenarios import Scenario as Scenario

@@ -10,7 +10,7 @@ from functools import partial
 import casadi as ca
 import pandas as pd
 
-from gpmpc import Drift, Physics, Plant, Scenario, Steps, runge_kutta
+from gpmpc import Assay, Drift, Physics, Plant, Scenario, Steps, runge_kutta
 from gpmpc.dynamics.physics import Named, smooth_positive
 
 STEP = 30.0  # s
@@ -180,7 +180,12 @@ def plant() -> Plant:
         },
         bounds={"jg": (0.5, 1.2), "depth": (6.0, 14.0)},
         measured=("feed",),
-        scenarios={"drifting-feed": Scenario(drifting_feed), "feed-steps": Scenario(feed_steps), "nominal": Scenario()},
+        scenarios={
+            "drifting-feed": Scenario(drifting_feed),
+            "slow-assays": Scenario(drifting_feed, assays={"grade": Assay(period=5 * 60, delay=5 * 60)}),
+            "feed-steps": Scenario(feed_steps),
+            "nominal": Scenario(),
+        },
         units={
             **dict.fromkeys(["grade", "recovery", "air_recovery", "gas_holdup", "feed_grade"], "%"),
             **dict.fromkeys(["jg", "vf"], "cm/s"),

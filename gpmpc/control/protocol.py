@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 import pandas as pd
 
 from gpmpc.data.signals import Signals
-from gpmpc.errors import SettingsError
+from gpmpc.errors import SettingsError, require_count
 from gpmpc.symbolic import Array
 
 Readings = Mapping[str, float]
@@ -17,6 +17,21 @@ Schedules = Mapping[str, float | Sequence[float]]
 
 Limits = Mapping[str, tuple[float | None, float | None]]
 """By signal, (lower, upper). `None` leaves that side as it is."""
+
+
+class Late(float):
+    """A reading of a sample that was taken `steps` steps ago. To a controller that does not ask, it is a float."""
+
+    steps: int
+
+    def __new__(cls, value: float, steps: int = 0) -> Self:
+        require_count(steps, "A late reading's age in steps", least=0)
+        reading = super().__new__(cls, value)
+        reading.steps = steps
+        return reading
+
+    def __repr__(self) -> str:
+        return f"Late({float(self)}, steps={self.steps})"
 
 
 class Outlook(NamedTuple):

@@ -14,7 +14,7 @@ from gpmpc.dynamics.model import Model
 from gpmpc.errors import SettingsError, require_count
 from gpmpc.simulation.plant import Plant, require_plant
 from gpmpc.simulation.process import Process
-from gpmpc.simulation.run import Run, predicted_names, true_name
+from gpmpc.simulation.run import Run, predicted_names, sampled_name, true_name
 from gpmpc.simulation.scenarios import Scenario
 
 
@@ -41,7 +41,7 @@ def simulate(
         objective: What the run's `cost` sums. By default the controller's own, if it has one.
         constraints: What the run's violation rates count. By default the controller's own.
         history: The log before the run, for the controller's `reset`.
-        reveal: Also tell the controller every disturbance and the true state, as `oracle_model` needs.
+        reveal: Tell the controller every disturbance, the true state and each assay at once, as `oracle_model` needs.
     """
     require_plant(plant)
     require_count(steps, "steps")
@@ -72,6 +72,7 @@ def simulate(
         pd.DataFrame(rows, columns=[*names, "ok", "status", "step_ms"]),
         pd.DataFrame(process.disturbances[:steps], columns=list(physics.disturbances)),
         true.rename(columns=true_name),
+        pd.DataFrame(process.sampled()).rename(columns=sampled_name),
         pd.DataFrame(predictions[:steps]),
     ]
     frame = pd.concat(parts, axis=1).set_axis(pd.Index(physics.dt * np.arange(float(steps)), name="time"))

@@ -68,6 +68,8 @@ class Plant:
             require_known([name], self.scenarios, "scenario")
             choice = self.scenarios[name]
         require_known(choice.disturbances, self.physics.disturbances, "disturbance")
+        require_known(choice.assays, self.noise, "output")
+        require_known(choice.input_gains, self.physics.inputs, "input")
         return choice
 
 

@@ -1,13 +1,15 @@
 """A plant in motion: its state, its disturbances and its sensors."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
+from gpmpc.control.protocol import Late
 from gpmpc.errors import GpmpcError
 from gpmpc.simulation.plant import Plant
-from gpmpc.simulation.scenarios import Scenario, Steps, random_stream
-from gpmpc.symbolic import Workspace
+from gpmpc.simulation.scenarios import Course, Scenario, Steps, random_stream
+from gpmpc.symbolic import Array, Workspace
 
 
 class Process:
@@ -21,13 +23,20 @@ class Process:
 
     def __init__(self, plant: Plant, scenario: Scenario, steps: int, seed: int, reveal: bool) -> None:
         physics, times = plant.physics, plant.physics.dt * np.arange(steps + 1)
-        self.disturbances = np.empty((steps + 1, len(physics.disturbances)))
-        for column, (name, nominal) in enumerate(physics.disturbances.items()):
-            course = scenario.disturbances.get(name, Steps(nominal, {}))
-            self.disturbances[:, column] = course(times, random_stream(seed, f"disturbance {name}"))
+
+        def drawn(courses: Mapping[str, Course], otherwise: Mapping[str, float], purpose: str) -> Array:
+            table = np.empty((steps + 1, len(otherwise)))
+            for column, (name, value) in enumerate(otherwise.items()):
+                table[:, column] = courses.get(name, Steps(value, {}))(times, random_stream(seed, f"{purpose} {name}"))
+            return table
+
+        self.disturbances = drawn(scenario.disturbances, physics.disturbances, "disturbance")
+        self._gains = drawn(scenario.input_gains, dict.fromkeys(physics.inputs, 1.0), "gain")
         self.noise = np.empty((steps, len(plant.noise)))
         for column, (name, std) in enumerate(plant.noise.items()):
-            self.noise[:, column] = random_stream(seed, f"noise {name}").normal(0, scenario.noise_scale * std, steps)
+            self.noise[:, column] = scenario.noise(std, steps, random_stream(seed, f"noise {name}"))
+        self._assays = {} if reveal else {name: each.in_steps(physics.dt) for name, each in scenario.assays.items()}
+        self._samples: list[dict[str, float]] = []
         self.outputs: list[list[float]] = []
 
         self._name = plant.name
@@ -52,13 +61,21 @@ class Process:
         self.outputs.append(outputs)
         errors = self.noise[step].tolist()
         readings = {name: outputs[at] + error for (name, at), error in zip(self._sensors, errors, strict=True)}
+        self._samples.append({name: readings[name] for name in self._assays})
+        for name, (period, delay) in self._assays.items():
+            arrived = step >= delay and (step - delay) % period == 0
+            readings[name] = Late(self._samples[step - delay][name], delay) if arrived else math.nan
         readings.update((name, disturbances[at]) for name, at in self._told)
         readings.update(zip(self._revealed, self._space["state"].tolist(), strict=False))
         return readings
 
+    def sampled(self) -> dict[str, np.ndarray]:
+        """For each assay, the steps so far at which a sample was taken."""
+        return {name: np.arange(len(self.outputs)) % period == 0 for name, (period, _) in self._assays.items()}
+
     def advance(self, inputs: list[float]) -> None:
         """Apply the inputs until the next step."""
         space = self._space
-        space["inputs"][:] = inputs
+        space["inputs"][:] = self._gains[len(self.outputs) - 1] * inputs
         self._advance.run()
         space["state"][:], space["disturbances"][:] = (space["next_state"], self.disturbances[len(self.outputs)])

@@ -24,6 +24,11 @@ def true_name(output: str) -> str:
     return f"true_{output}"
 
 
+def sampled_name(output: str) -> str:
+    """The column that marks the steps at which an assay's sample was taken."""
+    return f"sampled_{output}"
+
+
 def predicted_names(output: str) -> tuple[str, str]:
     """The columns that hold the mean and spread that the controller predicted one step earlier."""
     return f"predicted_{output}", f"predicted_{output}_std"
@@ -36,6 +41,7 @@ class Run:
     Attributes:
         frame: A row per step: readings, inputs, all disturbances, `true_<output>`, `ok`, `status`, `step_ms`
             and, if the controller predicts, `predicted_<output>` and `predicted_<output>_std`.
+            An assay has the reading that a sample would give at every step, and `sampled_<output>` for those taken.
     """
 
     plant: Plant
@@ -45,8 +51,15 @@ class Run:
 
     @property
     def log(self) -> pd.DataFrame:
-        """Only what a real plant would record: readings, inputs and measured disturbances."""
-        return self.frame[[*self.plant.noise, *self.plant.physics.inputs, *self.plant.measured]]
+        """Only what a real plant would record: readings, inputs and measured disturbances.
+
+        An assay stands in the row of its sample, and is missing from the others.
+        """
+        log = self.frame[[*self.plant.noise, *self.plant.physics.inputs, *self.plant.measured]].copy()
+        for name in self.plant.noise:
+            if sampled_name(name) in self.frame:
+                log[name] = log[name].where(self.frame[sampled_name(name)])
+        return log
 
     @staticmethod
     def metric_names(plant: Plant) -> list[str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.signal import lfilter
 
-from gpmpc.errors import require_count
+from gpmpc.errors import SettingsError, require_count
 from gpmpc.symbolic import Array
 
 Course = Callable[[Array, np.random.Generator], Array]
@@ -59,16 +59,48 @@ class Replay:
 
 
 @dataclass(frozen=True)
+class Assay:
+    """A sample is taken every `period`, and its reading arrives `delay` later. Both are in the plant's time."""
+
+    period: float
+    delay: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not (0 < self.period < math.inf and 0 <= self.delay < math.inf):
+            raise SettingsError(f"{self} cannot be. Give a positive period, and a delay of zero or more.")
+
+    def in_steps(self, dt: float) -> tuple[int, int]:
+        """The period and the delay, to the nearest step."""
+        return max(round(self.period / dt), 1), round(self.delay / dt)
+
+
+@dataclass(frozen=True)
 class Scenario:
     """The conditions of a run.
 
     Attributes:
         disturbances: Their courses. Any other stays at its nominal value.
         noise_scale: Multiplies every sensor's noise.
+        noise_dof: Gives the noise heavy tails: Student's t with these degrees of freedom, and the same variance.
+        assays: The outputs that are read seldom or late.
+        input_gains: By input, the course of the factor between what is asked for and what reaches the plant.
     """
 
     disturbances: Mapping[str, Course] = field(default_factory=dict)
     noise_scale: float = 1.0
+    noise_dof: float | None = None
+    assays: Mapping[str, Assay] = field(default_factory=dict)
+    input_gains: Mapping[str, Course] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.noise_dof is not None and not 2 < self.noise_dof < math.inf:
+            raise SettingsError(f"noise_dof is {self.noise_dof}. Noise has a variance only above 2, so choose more.")
+
+    def noise(self, std: float, count: int, rng: np.random.Generator) -> Array:
+        """The errors of a sensor whose nominal noise is `std`."""
+        if (dof := self.noise_dof) is None:
+            return rng.normal(0, self.noise_scale * std, count)
+        return self.noise_scale * std * math.sqrt(1 - 2 / dof) * rng.standard_t(dof, count)
 
 
 def random_stream(seed: int, purpose: str) -> np.random.Generator:
