@@ -1,11 +1,15 @@
+from .control.backoff import BackOffRule as BackOffRule
+from .control.backoff import Stake as Stake
 from .control.baselines import PI as PI
 from .control.baselines import Fixed as Fixed
 from .control.chance import Chance as Chance
+from .control.chance import Joint as Joint
 from .control.nmpc import NMPC as NMPC
 from .control.objective import Maximize as Maximize
 from .control.objective import Minimize as Minimize
 from .control.objective import Move as Move
 from .control.objective import Track as Track
+from .control.objective import Variance as Variance
 from .control.protocol import Controller as Controller
 from .control.protocol import Decision as Decision
 from .control.protocol import Late as Late
@@ -19,6 +23,8 @@ from .dynamics.loading import load as load
 from .dynamics.model import Model as Model
 from .dynamics.physics import Physics as Physics
 from .dynamics.physics import runge_kutta as runge_kutta
+from .dynamics.propagation.transition import Moments as Moments
+from .dynamics.propagation.transition import Transition as Transition
 from .dynamics.steps import step_responses as step_responses
 from .dynamics.validation import validate as validate
 from .errors import GpmpcError as GpmpcError

@@ -1,69 +1,139 @@
-"""Back-offs that adapt to the violations seen, so that the risk asked for comes true."""
+"""Rules for how far a plan keeps from a limit, so that the risk asked for comes true."""
 
 import math
-from collections.abc import Sequence
-from statistics import NormalDist
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, Protocol
 
-from gpmpc.control.chance import Chance
-from gpmpc.control.problem import NEGLIGIBLE, Problem
-from gpmpc.dynamics.estimator import Estimator
+from gpmpc.control.chance import MEASURES
+from gpmpc.errors import SettingsError, require_finite, require_known
 
 ADAPTATION = 0.02
-"""Each step moves a quantile by this much, times (violated − risk) / √risk."""
+"""Each outcome moves a quantile by this much, times (crossed − risk) / √risk."""
 
 REACH = 3.0
-"""How far a quantile may move from the Gaussian one."""
+"""How far a quantile may move from its start."""
 
-PRIOR_READINGS = 10
-"""The model's own noise level counts as this many readings, when the level in the loop is measured."""
+PRIOR_READINGS, MEMORY = 10, 1000
+"""When the errors' size is measured, the held-out figure counts as the first few readings, and old ones fade."""
 
 
-class BackOff:
-    """How many standard deviations one constraint keeps from its limits."""
+class Stake(NamedTuple):
+    """What a rule is told of its limit. Sizes are in the model's standard deviations.
 
-    def __init__(self, chance: Chance, problem: Problem, rows: Sequence[int]) -> None:
-        self._chance, self._space, self._deep = chance, problem.space, False
-        self._output = problem.sides[rows[0]].output
-        self._spread = float(problem.model.outputs.spread[self._output])
-        self._sides = [(row, problem.sides[row].sign) for row in rows]
-        self._gaussian = -NormalDist().inv_cdf(chance.risk)
-        self._readings, self._mean_square = PRIOR_READINGS, 1.0
-        self._set(self._gaussian)
+    Attributes:
+        position: Among all the controller's `Chance` limits.
+        risk: How often `crossed` is to be true.
+        share: The risk of one side at one step: less than `risk` if it is shared.
+        held_out_size: Of the errors on rows that the model was not fitted on. 1 if it has none.
+        held_out_quantile: The error that a `share` of those exceeded.
+    """
 
-    def observe(self, outputs: Sequence[float], limits: Sequence[float], estimator: Estimator) -> None:
-        """Learn from the readings that follow the workspace's plan, which was made for these `limits`."""
-        reading, risk = outputs[self._output], self._chance.risk
-        if not (self._chance.adapt and math.isfinite(reading)):
+    position: int
+    measure: str
+    risk: float
+    share: float
+    held_out_size: float
+    held_out_quantile: float
+
+
+class BackOffRule(Protocol):
+    """Sets one limit's back-off. A controller makes a new one from a `Stake` at each reset."""
+
+    @property
+    def factor(self) -> float:
+        """The back-off now, in the model's standard deviations."""
+
+    def observe(self, score: float, crossed: bool | None) -> None:
+        """Learn from one reading.
+
+        Args:
+            score: Its distance from the prediction, towards the limit, in the model's standard deviations.
+            crossed: Whether the risked event happened. `None` if that says nothing about the back-off.
+        """
+
+
+RuleMaker = Callable[[Stake], BackOffRule]
+
+
+@dataclass(frozen=True)
+class Constant:
+    """Learns nothing."""
+
+    factor: float
+
+    def observe(self, score: float, crossed: bool | None) -> None:
+        pass
+
+
+class Adaptive:
+    """The errors' size, which every reading tells, times a quantile, which only the rare crossings can tell."""
+
+    def __init__(self, stake: Stake) -> None:
+        self._stake, self._readings, self._mean_square = stake, PRIOR_READINGS, stake.held_out_size**2
+        self.quantile = self._start = _held_out(stake).factor / stake.held_out_size
+        self._value_at_risk = stake.held_out_quantile / stake.held_out_size
+
+    @property
+    def size(self) -> float:
+        """The root mean square of the recent scores."""
+        return math.sqrt(self._mean_square)
+
+    @property
+    def factor(self) -> float:
+        return self.quantile * self.size
+
+    def observe(self, score: float, crossed: bool | None) -> None:
+        stake, standard = self._stake, score / self.size
+        self._readings = min(self._readings + 1, MEMORY)
+        self._mean_square *= 1 + (min(standard**2, 2 * REACH**2) - 1) / self._readings
+        # A model may be perfect for a while, and a size of zero could never grow again.
+        self._mean_square = max(self._mean_square, 1e-12)
+        if crossed is None:
             return
-        # Every reading tells the errors' size, long before the rare violations could.
-        surprise = (reading - float(estimator.expected[self._output])) / (
-            float(estimator.expected_std[self._output]) or 1
+        if stake.measure == "gaussian":
+            self.quantile += _conformal_step(crossed, stake.risk)
+        elif stake.measure == "cvar":
+            # Rockafellar and Uryasev's form: the tail's mean is the value at risk plus the scaled excess over it.
+            excess = max(standard - self._value_at_risk, 0)
+            self._value_at_risk += _conformal_step(excess > 0, stake.share)
+            self.quantile += ADAPTATION * (stake.share * (self._value_at_risk - self.quantile) + excess)
+        self.quantile = min(max(self.quantile, self._start - REACH), self._start + REACH)
+
+
+def rule_maker(calibration: str | Sequence[float] | RuleMaker, limits: int) -> RuleMaker:
+    """From `NMPC`'s argument of that name."""
+    if callable(calibration):
+        return calibration
+    if isinstance(calibration, str):
+        require_known([calibration], RULES, "calibration")
+        return RULES[calibration]
+    if not hasattr(calibration, "__len__") or len(calibration) != limits:
+        raise SettingsError(
+            f"calibration is {calibration!r}. Give one of {', '.join(map(repr, RULES))}, a rule's class, "
+            f"or a list with a factor for each of the {limits} Chance limits."
         )
-        self._readings += 1
-        # In this order a NaN gives way to the bound.
-        square = min(REACH**2 * self._mean_square, surprise * surprise)
-        self._mean_square += (square - self._mean_square) / self._readings
-        self._set(self.quantile)
-        beyond, row = max((sign * (reading - limits[row]), row) for row, sign in self._sides)
-        space, crossed = self._space, beyond > 0
-        # Three things say nothing about the back-off, and would wind it up or down: a limit that not even
-        # the plan's mean could reach, an upset too deep for any back-off, and a limit that was slack.
-        unreachable = space["excess"][row, -1] > max(space["back_offs"][row, -1], NEGLIGIBLE)
-        was_deep, self._deep = self._deep, beyond > REACH * self._spread * space["stds"][self._output, -1]
-        slack = not crossed and max(max(space["multipliers"][row].tolist()) for row, _ in self._sides) < NEGLIGIBLE
-        if not (unreachable or (was_deep and self._deep) or slack):
-            moved = self.quantile + ADAPTATION * (crossed - risk) / math.sqrt(risk)
-            self._set(min(max(moved, self._gaussian - REACH), self._gaussian + REACH))
-
-    def _set(self, quantile: float) -> None:
-        self.quantile = quantile
-        for row, _ in self._sides:
-            self._space["quantiles"][row] = quantile * math.sqrt(self._mean_square)
+    for factor in calibration:
+        require_finite(factor, "A back-off factor")
+    return partial(_listed, tuple(calibration))
 
 
-def back_offs(constraints: Sequence[Chance], problem: Problem) -> list[BackOff]:
-    """One for each constraint, at the Gaussian quantile."""
-    return [
-        BackOff(chance, problem, [row for row, side in enumerate(problem.sides) if side.constraint == index])
-        for index, chance in enumerate(constraints)
-    ]
+def _conformal_step(crossed: bool, risk: float) -> float:
+    return ADAPTATION * (crossed - risk) / math.sqrt(risk)
+
+
+def _trusting(stake: Stake) -> Constant:
+    return Constant(MEASURES[stake.measure](stake.share))
+
+
+def _held_out(stake: Stake) -> Constant:
+    gaussian = stake.measure == "gaussian"
+    return Constant(stake.held_out_quantile if gaussian else stake.held_out_size * _trusting(stake).factor)
+
+
+def _listed(factors: tuple[float, ...], stake: Stake) -> Constant:
+    return Constant(factors[stake.position])
+
+
+RULES: dict[str, RuleMaker] = {"adaptive": Adaptive, "held-out": _held_out, "off": _trusting}

@@ -1,32 +1,45 @@
 """Chance constraints."""
 
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
-from gpmpc.errors import SettingsError, require_finite
+from gpmpc.control.formulas import Quantity, as_quantity
+from gpmpc.errors import SettingsError, require_count, require_finite, require_known
 from gpmpc.symbolic import Array
+
+NORMAL = NormalDist()
+MEASURES: dict[str, Callable[[float], float]] = {
+    "gaussian": lambda risk: -NORMAL.inv_cdf(risk),
+    "cantelli": lambda risk: math.sqrt((1 - risk) / risk),
+    "cvar": lambda risk: NORMAL.pdf(NORMAL.inv_cdf(risk)) / risk,
+}
+"""From a risk, to a back-off in standard deviations."""
 
 
 @dataclass(frozen=True)
 class Chance:
-    """An output's reading, noise included, may lie outside its limits in a share `risk` of the steps.
+    """A reading, noise included, may lie outside its limits in a share `risk` of the steps.
 
-    With `adapt`, the back-off follows the violations seen. Without, it is the Gaussian quantile.
+    Attributes:
+        signal: An output, a formula, a function of the signals by name, or a linear combination's coefficients.
+        measure: `"gaussian"` aims at that share. `"cantelli"` stays below it whatever the errors' distribution.
+            With `"cvar"`, the mean of that share of worst readings keeps the limit.
     """
 
-    signal: str
+    signal: Quantity
     lower: float | None = None
     upper: float | None = None
     risk: float = 0.05
-    adapt: bool = True
+    measure: str = "gaussian"
 
     def __post_init__(self) -> None:
-        require_finite(self.risk, f"The risk for {self.signal!r}")
-        if not 0 < self.risk < 1:
-            raise SettingsError(
-                f"The risk for {self.signal!r} is {self.risk}, but must lie between 0 and 1. Write 5 % as 0.05."
-            )
+        object.__setattr__(self, "signal", as_quantity(self.signal))
+        _require_risk(self.risk, f"The risk for {self.signal!r}")
+        require_known([self.measure], MEASURES, "risk measure")
         if not self.sides:
             raise SettingsError(f"The constraint on {self.signal!r} has no limit. Give lower, upper or both.")
         for _, limit in self.sides:
@@ -42,6 +55,53 @@ class Chance:
         """(sign, limit) for each limit, such that sign × (reading − limit) is positive beyond it."""
         return [(sign, limit) for sign, limit in ((-1.0, self.lower), (1.0, self.upper)) if limit is not None]
 
+    @property
+    def members(self) -> tuple["Chance", ...]:
+        """As in `Joint`."""
+        return (self,)
+
+    @property
+    def steps(self) -> int:
+        """As in `Joint`."""
+        return 1
+
     def violated(self, values: Array) -> np.ndarray:
         """Whether each value lies outside the limits."""
         return np.any([sign * (values - limit) > 0 for sign, limit in self.sides], axis=0)
+
+
+@dataclass(frozen=True)
+class Joint:
+    """One risk for several limits: that any of them is crossed within a stretch of `steps` steps.
+
+    The members' own risks say only in what proportion they share it.
+    """
+
+    members: Sequence[Chance]
+    risk: float = 0.05
+    steps: int = 1
+
+    def __post_init__(self) -> None:
+        members = tuple(self.members) if isinstance(self.members, Iterable) else ()
+        if not (members and all(isinstance(member, Chance) for member in members)):
+            raise SettingsError(f"A joint risk needs a list of Chance limits, but got {self.members!r}.")
+        object.__setattr__(self, "members", members)
+        _require_risk(self.risk, "The joint risk")
+        require_count(self.steps, "The steps of a joint risk")
+
+
+Constraint = Chance | Joint
+
+
+def limits_in(constraints: Iterable[Constraint]) -> list[Chance]:
+    """Every `Chance` among the constraints, in order."""
+    for constraint in (constraints := list(constraints)):
+        if not isinstance(constraint, Constraint):
+            raise SettingsError(f"{constraint!r} is not a constraint. Use Chance or Joint, or bounds for an input.")
+    return [member for constraint in constraints for member in constraint.members]
+
+
+def _require_risk(risk: float, what: str) -> None:
+    require_finite(risk, what)
+    if not 0 < risk < 1:
+        raise SettingsError(f"{what} is {risk}, but must lie between 0 and 1. Write 5 % as 0.05.")

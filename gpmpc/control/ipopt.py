@@ -1,9 +1,12 @@
 """The same problem handed to IPOPT with exact derivatives: the reference solver."""
 
+import time
+
 import casadi as ca
 import numpy as np
 
 from gpmpc.control.problem import PENALTY, Outcome, Problem
+from gpmpc.control.spread import Spread
 
 PASSES = 10
 """Back-offs are fixed within a solve, so solves repeat until they fit the plan."""
@@ -19,9 +22,9 @@ OPTIONS = {
 class Ipopt:
     """Solves the problem by multiple shooting, with a slack for each limit and step."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, spread: Spread) -> None:
         self._space = space = problem.space
-        self._enforced = problem.enforced
+        self._spread, self._enforced = spread, problem.enforced
         stored, results = space.symbol("trajectory"), problem.output_rows.stop
         shot = ca.MX.sym("results", results, problem.horizon)
         decided = ca.MX.sym("decided", problem.blocking.shape[1])
@@ -29,11 +32,10 @@ class Ipopt:
         unknowns = ca.veccat(shot, decided, slacks)
         trajectory = ca.vertcat(shot, problem.inputs_of(decided))
 
-        stds = problem.stds(problem.stages(stored))
-        back_offs = problem.back_offs(stds)
-        excess = ca.fmax(problem.enforced_in(problem.beyond_limits(stored) + back_offs), 0)
-        self._assess = space.routine(stds=stds, back_offs=back_offs, excess=problem.by_step(excess))
+        excess = ca.fmax(problem.enforced_in(problem.beyond_limits(stored) + space.symbol("back_offs")), 0)
+        self._assess = space.routine(excess=problem.by_step(excess))
         cost = ca.sumsqr(problem.residuals(trajectory)) + problem.linear_cost(trajectory)
+        cost += problem.variance_cost(trajectory)
         cost += PENALTY * ca.sum1(slacks + slacks**2)
         changes, rates = problem.limited_changes(decided)
         beyond = problem.enforced_in(problem.beyond_limits(trajectory) + space.symbol("back_offs")) - slacks
@@ -60,9 +62,9 @@ class Ipopt:
     def reset(self) -> None:
         """IPOPT keeps nothing between solves."""
 
-    def solve(self) -> Outcome:
+    def solve(self, deadline: float) -> Outcome:
         space, iterations = self._space, 0
-        self._assess.run()
+        self._spread.refresh()
         for _ in range(PASSES):
             used = space["back_offs"].copy()
             self._arguments.run()
@@ -74,7 +76,10 @@ class Ipopt:
                 return Outcome(False, f"IPOPT ended with {stats['return_status']}", iterations)
             space["trajectory"][:] = self._unpack(solution["x"]).full()
             space["multipliers"].T.flat[self._enforced] = solution["lam_g"].full()[: len(self._enforced), 0]
+            self._spread.refresh()
             self._assess.run()
             if np.allclose(space["back_offs"], used, rtol=0, atol=1e-6):
                 return Outcome(True, "converged", iterations)
+            if time.perf_counter() > deadline:
+                return Outcome(True, "time budget reached", iterations)
         return Outcome(True, "iteration limit reached", iterations)

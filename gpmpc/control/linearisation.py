@@ -1,11 +1,12 @@
-"""What the controller derives once from the model's linearisation: terminal cost, reaction time, bias drift."""
+"""What the controller derives once from the model's linearisation: terminal cost, reaction time, gains."""
 
 from typing import NamedTuple
 
 import casadi as ca
 import numpy as np
-from scipy.linalg import null_space
+from scipy.linalg import null_space, solve_discrete_are
 
+from gpmpc.control.quantities import Quantities
 from gpmpc.dynamics.estimator import drift_for_gain
 from gpmpc.dynamics.model import Model
 from gpmpc.dynamics.stages import constants
@@ -13,10 +14,15 @@ from gpmpc.errors import SettingsError
 from gpmpc.symbolic import Array, columns
 
 RICCATI_STEPS = 2000
+DISCOUNT = 0.999
+"""No input moves a bias, so without a discount its cost would be infinite."""
 
 
 class Linearisation(NamedTuple):
-    """x[k+1] = a x[k] + b u[k] + g e[k] and y[k+1] = c x[k] + d u[k] + h e[k], with the variances of e."""
+    """x[k+1] = a x[k] + b u[k] + g e[k] and y[k+1] = c x[k] + d u[k] + h e[k], with the variances of e.
+
+    y holds the outputs, and then the formulas.
+    """
 
     a: Array
     b: Array
@@ -27,16 +33,16 @@ class Linearisation(NamedTuple):
     variances: Array
 
     @classmethod
-    def at_center(cls, model: Model) -> "Linearisation":
+    def at_center(cls, model: Model, quantities: Quantities) -> "Linearisation":
         """The model about its signals' typical values, in internal units."""
         state, _ = model.initial_state(np.zeros((1, len(model.signals))))
         at = state, 0 * model.inputs.center, columns(0 * model.disturbances.center, 2), 0 * model.bias_drift
-        _, (gradient,), (gain,), variances = model.stepper.stages(
-            constants(model), *(ca.MX(ca.DM(value)) for value in at)
-        )
+        state, inputs, disturbances, biases = (ca.MX(ca.DM(value)) for value in at)
+        stages = model.stepper.stages(constants(model), state, inputs, disturbances, biases)
+        _, (gradient,), (gain,), variances = quantities.stages(stages, inputs, disturbances)
         jacobian, gains, variances = (ca.evalf(value).full().T for value in (gradient, gain, variances))
         if not np.isfinite(jacobian).all():
-            raise SettingsError("The model has no derivative at its nominal point. Move that point, or smooth it.")
+            raise SettingsError("The model or a formula has no derivative at the typical values. Smooth it there.")
         size = [model.state_size]
         (a, b), (c, d) = (np.hsplit(rows, size) for rows in np.vsplit(jacobian, size))
         g, h = np.vsplit(gains, size)
@@ -51,6 +57,7 @@ class Linearisation(NamedTuple):
         if not gain:
             return np.zeros(biases)
         response = self.c @ np.linalg.lstsq((1 + gain) * np.eye(len(self.a)) - self.a, self.g)[0] + self.h
+        response = response[:biases]
         return drift_for_gain(gain, np.linalg.lstsq(response[:, :biases], response)[0] ** 2 @ self.variances)
 
     def reaction_steps(self, output: int, authority: Array) -> int:
@@ -64,6 +71,20 @@ class Linearisation(NamedTuple):
                 return step
             response = self.a @ response + self.b
         return len(authority) + 1
+
+    def feedback_gain(self, weights: Array, biases: int) -> Array:
+        """LQR's K, for u = K (x, biases), with these weights on the squares of (y, u)."""
+        states, inputs = self.b.shape
+        a = np.block([[self.a, self.g[:, :biases]], [np.zeros((biases, states)), np.eye(biases)]]) * DISCOUNT
+        b = np.vstack([self.b, np.zeros((biases, inputs))]) * DISCOUNT
+        costly = np.vstack([np.hstack([self.c, self.h[:, :biases], self.d]), np.eye(inputs, len(a) + inputs, len(a))])
+        cost = costly.T * weights @ costly + 1e-9 * weights.max() * np.eye(len(a) + inputs)
+        (q, s), (_, r) = (np.hsplit(rows, [len(a)]) for rows in np.vsplit((cost + cost.T) / 2, [len(a)]))
+        try:
+            value = solve_discrete_are(a, b, q, r, s=s)
+        except np.linalg.LinAlgError:
+            raise SettingsError("No feedback can steady this model at its typical values. Leave lqr out.") from None
+        return -np.linalg.solve(r + b.T @ value @ b, b.T @ value @ a + s.T)
 
     def terminal_factor(self, tracking: Array, move_weights: Array) -> Array:
         """F, such that |F (x[N] − x[N−1], r[N])|² is LQR's cost from the horizon's end on.

@@ -1,32 +1,34 @@
 """Nonlinear model predictive control with chance constraints."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from gpmpc.control.actuators import Bounds, within_limits
-from gpmpc.control.backoff import back_offs
+from gpmpc.control.backoff import BackOffRule, RuleMaker, rule_maker
 from gpmpc.control.blocking import Blocks
-from gpmpc.control.chance import Chance
+from gpmpc.control.chance import Constraint, limits_in
+from gpmpc.control.feedback import planned_feedback
 from gpmpc.control.ipopt import Ipopt
+from gpmpc.control.ledger import Ledger
 from gpmpc.control.objective import Term, weighted_terms
+from gpmpc.control.observer import Observer
 from gpmpc.control.overrides import write_overrides
 from gpmpc.control.problem import NEGLIGIBLE, Problem, Solver
 from gpmpc.control.protocol import Decision, Limits, Outlook, Readings, Schedules
-from gpmpc.control.readings import by_name, merged_inputs, read_values, require_readings
-from gpmpc.control.screening import LEAST_DISTURBANCE_JUMP, LEAST_OUTPUT_JUMP, Screen
+from gpmpc.control.readings import ages_of, by_name, merged_inputs, read_values, require_readings
+from gpmpc.control.spread import Spread
 from gpmpc.control.sqp import SQP
-from gpmpc.dynamics.estimator import Estimator
 from gpmpc.dynamics.learned import LearnedModel
-from gpmpc.dynamics.learning import Learner
 from gpmpc.dynamics.model import Model
-from gpmpc.dynamics.stages import load_arrays
+from gpmpc.dynamics.propagation.transition import Propagation
 from gpmpc.errors import SettingsError, require_count, require_finite, require_known
 
-SOLVERS: dict[str, Callable[[Problem], Solver]] = {
+SOLVERS: dict[str, Callable[[Problem, Spread], Solver]] = {
     "sqp": partial(SQP, max_iterations=50),
     "rti": partial(SQP, max_iterations=1),
     "ipopt": Ipopt,
@@ -42,17 +44,22 @@ class NMPC:
     Args:
         model: From `fit_dynamics` or `load`, or a `PhysicsModel`.
         horizon: The number of steps planned.
-        objective: `Track`, `Move`, `Maximize` and `Minimize` terms.
-        constraints: `Chance` limits on outputs. They give way, and say so, where they cannot be kept.
+        objective: `Track`, `Move`, `Maximize`, `Minimize` and `Variance` terms.
+        constraints: `Chance` and `Joint` limits. They give way, and say so, where they cannot be kept.
         bounds: (lower, upper) by input. An input without any stays in the range that the model was fitted on.
         rate_limits: The largest change per step, by input.
         blocks: How many steps each planned value is held, such as `[1, 2, 5, 12]`, or such lists by input.
         terminal_cost: Add LQR's cost of the `Track` and `Move` terms beyond the horizon.
+        propagation: `"mean"`, `"taylor"`, `"unscented"`, `"moment-matching"`, or a function of your own.
         feedback_delay: How many steps of error a back-off covers. By default, as many as the inputs need to
-            act on the limited outputs. `horizon` gives the open-loop spread.
+            act on the limited outputs, or with `lqr` the horizon. `horizon` alone gives the open-loop spread.
+        lqr: Predict with LQR feedback on the deviation from the plan, and keep room for it within the bounds.
+            `True`, or its weights by signal.
+        calibration: `"adaptive"`, `"held-out"`, `"off"`, a back-off factor for each `Chance`, or a rule of your own.
         bias_gain: The least share of each prediction error that is taken as a lasting bias. It removes offset.
         forgetting: Learn on line, as `model.update` does with this argument. By default the model stays as it is.
         solver: `"sqp"`, `"rti"` (one iteration a step) or `"ipopt"` (the reference).
+        time_budget: In seconds. A step stops iterating in time, and applies its best plan so far.
         guidance: Reserved for priorities and couplings from sensitivity analysis. It must be `None`.
 
     Attributes:
@@ -66,52 +73,63 @@ class NMPC:
         *,
         horizon: int = 20,
         objective: Iterable[Term],
-        constraints: Iterable[Chance] = (),
+        constraints: Iterable[Constraint] = (),
         bounds: Bounds | None = None,
         rate_limits: Mapping[str, float] | None = None,
         blocks: Blocks | None = None,
         terminal_cost: bool = True,
+        propagation: str | Propagation = "taylor",
         feedback_delay: int | None = None,
+        lqr: bool | Mapping[str, float] = False,
+        calibration: str | Sequence[float] | RuleMaker = "adaptive",
         bias_gain: float = 0.1,
         forgetting: float | None = None,
         solver: str = "sqp",
+        time_budget: float | None = None,
         guidance: None = None,
     ) -> None:
-        if isinstance(objective, Term) or isinstance(constraints, Chance):
+        if isinstance(objective, Term) or isinstance(constraints, Constraint):
             raise SettingsError("The objective and the constraints are lists. Put a single one in brackets.")
         if guidance is not None:
             raise SettingsError("This release has no guidance to apply. Set the Move weights and blocks instead.")
-        self._model, self._forgetting = model, forgetting
+        self._model, self._budget = model, math.inf if time_budget is None else time_budget
         self.horizon, self.solver, self.constraints = horizon, solver, tuple(constraints)
-        self._check(feedback_delay, bias_gain)
+        self._check(bias_gain)
         self.objective = weighted_terms(objective, model)
-        self._problem = Problem(
+        self._problem = problem = Problem(
             model,
             horizon,
             self.objective,
-            self.constraints,
+            limits_in(self.constraints),
             bounds=by_name(bounds),
             rate_limits=by_name(rate_limits),
             blocks=blocks,
             terminal_cost=terminal_cost,
-            feedback_delay=feedback_delay,
+            tightened=lqr is not False,
         )
-        self._solver = SOLVERS[solver](self._problem)
-        self._estimator = Estimator(model, sensitive=forgetting is not None)
-        self._space = self._problem.space
-        least_drift = self._problem.linear.drift_for_gain(bias_gain, len(model.bias_drift))
+        self._space = problem.space
+        least_drift = problem.linear.drift_for_gain(bias_gain, len(model.bias_drift))
         self._space["drift"][:] = np.maximum(model.bias_drift, least_drift)
+        self._observer = Observer(model, self._space["drift"], forgetting)
+        feedback = planned_feedback(problem, self.constraints, feedback_delay, lqr)
+        self._solver = SOLVERS[solver](problem, Spread(problem, self._observer.estimator, propagation, feedback))
+        self.calibrate(calibration)
         self.reset()
 
     @property
     def model(self) -> Model:
         """The model that it plans with, with all that it has learned on line."""
-        return self._model if self._learner is None else self._learner.model
+        return self._observer.model
 
     @property
-    def quantiles(self) -> list[float]:
-        """Each constraint's present back-off, in standard deviations."""
-        return [back_off.quantile for back_off in self._back_offs]
+    def back_offs(self) -> list[BackOffRule]:
+        """Each `Chance` limit's rule. Its `factor` is the present back-off, in the model's standard deviations."""
+        return self._ledger.rules
+
+    def calibrate(self, calibration: str | Sequence[float] | RuleMaker) -> None:
+        """Set the back-offs in another way from now on. What they had learned is dropped."""
+        self._make_rule = rule_maker(calibration, len(limits_in(self.constraints)))
+        self._ledger = Ledger(self.constraints, self._problem, self._make_rule)
 
     def use(self, model: LearnedModel) -> None:
         """Plan with an updated model from the next step on. The estimate, the plan and the back-offs carry over."""
@@ -129,21 +147,12 @@ class NMPC:
         """
         model = self._model
         self._load_model()
-        self._estimator.mean[:] = 0
-        last_inputs = np.clip(model.inputs.center, *self._problem.bounds.T)
-        disturbances = model.disturbances.center
-        if history is not None:
-            # The same filter as `model.forecast`, so that the two agree on the state.
-            self._estimator.drift[:] = model.bias_drift
-            last_inputs, disturbances = self._estimator.replay(history)
-        self._estimator.drift[:] = self._space["drift"]
+        last_inputs = self._observer.reset(history)
+        if last_inputs is None:
+            last_inputs = np.clip(model.inputs.center, *self._problem.bounds.T)
         self._last_inputs = merged_inputs(model.inputs.names, last_inputs.tolist(), by_name(inputs))
-        self._disturbances: list[float] = disturbances.tolist()
-        self._inputs_known = inputs is not None or history is not None
-        self._estimating, self._first_step = history is not None, True
-        self._output_screen = Screen(model.outputs, LEAST_OUTPUT_JUMP, model.held)
-        self._disturbance_screen = Screen(model.disturbances, LEAST_DISTURBANCE_JUMP)
-        self._back_offs = back_offs(self.constraints, self._problem)
+        self._inputs_known, self._first_step = inputs is not None or history is not None, True
+        self.calibrate(self._make_rule)
         self._last_plan: Outlook | None = None
         self._plan_age = self.failed_steps = 0
         self._overridden = True
@@ -159,38 +168,35 @@ class NMPC:
         preview: Schedules | None = None,
     ) -> Decision:
         """Decide the inputs for this step. See `Controller.step` for the options."""
+        deadline = time.perf_counter() + self._budget
         model, space = self._model, self._space
         last_inputs = self._inputs_since_last_step(readings, applied)
         outputs, unread = read_values(readings, model.outputs.names)
-        disturbances, held = read_values(readings, model.disturbances.names, self._disturbances)
-        limits_planned_for = space["limits"].tolist()
-        space["disturbances"].T[:] = disturbances
+        disturbances, held = read_values(readings, model.disturbances.names, self._observer.disturbances)
         targets, limits, preview = by_name(targets), by_name(limits), by_name(preview)
         if self._overridden or targets or limits or preview:
             write_overrides(self._problem, targets, limits, preview)
             self._overridden = bool(targets or limits)
 
         # Everything given has been checked, so a refused call has left the controller as it was.
-        self._take_disturbances(disturbances, preview)
         self._first_step, self._last_inputs = False, last_inputs
-        outputs = self._estimate(outputs)
+        present = self._observe(outputs, ages_of(readings, model.outputs.names), disturbances, preview)
         if self._last_plan is not None and self._plan_age == 0:
-            for back_off in self._back_offs:
-                back_off.observe(outputs, limits_planned_for, self._estimator)
             space["trajectory"][:, :-1] = space["trajectory"][:, 1:]
         else:
             self._start_at_rest()
-        ok, status, iterations = self._solver.solve()
+        ok, status, iterations = self._solver.solve(deadline)
         outlook = None
         if ok and math.isfinite(space["trajectory"].sum()):
-            outlook = self._last_plan = self._outlook(outputs)
+            outlook = self._last_plan = self._outlook(present)
             self._plan_age = 0
             status += self._limits_given_way()
         else:
             ok, status = False, self._fall_back(status if not ok else "the plan is not finite")
+        self._ledger.record(ok)
         if unread or held:
             status += f"; no reading of {', '.join(map(str, unread + held))}"
-        status += self._output_screen.notes + self._disturbance_screen.notes
+        status += self._observer.notes
         self._last_inputs = self._next_inputs()
         inputs = dict(zip(model.inputs.names, self._last_inputs, strict=True))
         return Decision(inputs, ok, status, iterations, outlook)
@@ -199,30 +205,20 @@ class NMPC:
         parts = "".join(f"\n  {part}" for part in self.objective + self.constraints)
         return f"NMPC(horizon={self.horizon}, solver={self.solver!r}){parts}"
 
-    def _check(self, feedback_delay: int | None, bias_gain: float) -> None:
+    def _check(self, bias_gain: float) -> None:
         if not isinstance(self._model, Model):
             raise SettingsError(f"NMPC needs a dynamic model, not a {type(self._model).__name__}. Use fit_dynamics.")
         require_count(self.horizon, "The horizon")
-        if feedback_delay is not None:
-            require_count(feedback_delay, "feedback_delay")
+        if not (isinstance(self._budget, int | float) and self._budget > 0):
+            raise SettingsError(f"time_budget is {self._budget!r}. Give a positive number of seconds.")
         require_known([self.solver], SOLVERS, "solver")
         require_finite(bias_gain, "bias_gain")
         if not 0 <= bias_gain < 1:
             raise SettingsError(f"bias_gain is {bias_gain}. Choose it from 0 up to, but not including, 1.")
-        for constraint in self.constraints:
-            if not isinstance(constraint, Chance):
-                raise SettingsError(f"{constraint!r} is not a constraint. Use Chance, or bounds for an input.")
 
     def _load_model(self) -> None:
-        load_arrays(self._model, self._space)
-        self._estimator.use(self._model)
-        self._learner: Learner | None = None
-        if self._forgetting is not None:
-            if not isinstance(self._model, LearnedModel):
-                raise SettingsError(
-                    "A PhysicsModel has nothing to learn. Use fit_dynamics(..., physics=) for a hybrid."
-                )
-            self._learner = Learner(self._model, self._estimator, self._forgetting)
+        self._problem.load(self._model)
+        self._observer.use(self._model)
 
     def _inputs_since_last_step(self, readings: Readings, applied: Readings | None) -> list[float]:
         model, last_inputs = self._model, self._last_inputs
@@ -232,47 +228,34 @@ class NMPC:
                 last_inputs, _ = read_values(readings, model.inputs.names, last_inputs)
         return last_inputs if applied is None else merged_inputs(model.inputs.names, last_inputs, by_name(applied))
 
-    def _take_disturbances(self, read: list[float], preview: Schedules) -> None:
-        """A faulty one is held at its last value."""
-        before = self._disturbances
-        expected = [math.nan] * len(read) if self._first_step else before
-        kept = self._disturbance_screen.sound(read, expected, [0.0] * len(read))
-        self._disturbances = [old if math.isnan(new) else new for old, new in zip(before, kept, strict=True)]
-        if self._disturbance_screen.notes:
-            for row, name in enumerate(self._model.disturbances.names):
-                self._space["disturbances"][row, : 1 if name in preview else None] = self._disturbances[row]
-
-    def _estimate(self, outputs: list[float]) -> list[float]:
-        """Returns the readings that were used."""
-        estimator, space = self._estimator, self._space
-        if self._estimating:
-            outputs = list(estimator.update(outputs, self._last_inputs, self._disturbances, self._output_screen.sound))
-            if self._learner and self._learner.observe():
-                space["weights"][:] = estimator.weights
-        else:
-            unknown = [math.nan] * len(outputs)
-            outputs = self._output_screen.sound(outputs, unknown, unknown)
-            estimator.start(np.array([outputs + self._last_inputs + self._disturbances]))
-        self._estimating = True
+    def _observe(self, outputs: list[float], ages: list[int], given: list[float], preview: Schedules) -> list[float]:
+        """Take in the readings, and state the problem's start. Returns the predicted quantities as they are now."""
+        observer, estimator, space = self._observer, self._observer.estimator, self._space
+        values = self._problem.quantities.values
+        for row, age, known in observer.take(outputs, ages, self._last_inputs, given):
+            present = values(row.outputs, row.inputs, row.disturbances)
+            self._ledger.observe(present, age, known and values(known, row.inputs, row.disturbances))
+        for position, name in enumerate(self._model.disturbances.names):
+            space["disturbances"][position, : 1 if name in preview else None] = observer.disturbances[position]
         space["estimate"][:], space["covariance"][:] = estimator.mean, estimator.covariance
+        space["sensitivity"][:], space["weights"][:] = estimator.sensitivity, estimator.weights
         space["last_inputs"][:] = self._last_inputs
-        return outputs
+        return present
 
     def _start_at_rest(self) -> None:
         """The first guess after a reset or a failure, when there is no plan to shift: nothing moves."""
-        model = self._model
-        state, inputs = self._estimator.mean[: model.state_size], model.inputs.scale(np.array(self._last_inputs))
-        self._space["trajectory"].T[:] = np.r_[state, np.zeros(len(model.outputs)), inputs]
+        model, trajectory = self._model, self._space["trajectory"].T
+        trajectory[:] = 0
+        trajectory[:, : model.state_size] = self._space["estimate"][: model.state_size]
+        trajectory[:, self._problem.input_rows] = model.inputs.scale(np.array(self._last_inputs))
 
-    def _outlook(self, outputs: list[float]) -> Outlook:
+    def _outlook(self, present: list[float]) -> Outlook:
         plan, problem = self._space["trajectory"].copy(), self._problem
-        means, moves = plan[problem.output_rows], plan[problem.input_rows]
-        return Outlook(
-            self._model.outputs, self._model.inputs, np.array(outputs), means, self._space["stds"].copy(), moves
-        )
+        means, stds, moves = plan[problem.output_rows], self._space["stds"].copy(), plan[problem.input_rows]
+        return Outlook(problem.quantities.predicted, self._model.inputs, np.array(present), means, stds, moves)
 
     def _limits_given_way(self) -> str:
-        outputs, notes = self._model.outputs, ""
+        outputs, notes = self._problem.signals, ""
         for side, excess in zip(self._problem.sides, self._space["excess"].tolist(), strict=True):
             if (worst := max(excess)) > NEGLIGIBLE:
                 notes += (
@@ -286,7 +269,7 @@ class NMPC:
         self._plan_age += 1
         self._solver.reset()
         # The estimate may be the cause, and would then never recover.
-        self._estimating = False
+        self._observer.restart()
         if self._plan_age >= self.horizon:
             self._last_plan = None
         return f"failed: {cause}; {'holding the inputs' if self._last_plan is None else 'following the last plan'}"

@@ -1,6 +1,7 @@
 """The terms of an objective. Each adds to the cost at every step of the horizon.
 
 A `weight` multiplies its term in physical units. Without one, the term is scaled by the signal's spread.
+Except in `Move` and `Variance`, a formula may stand for the signal.
 """
 
 from collections.abc import Iterable
@@ -9,20 +10,24 @@ from typing import ClassVar
 
 import numpy as np
 
+from gpmpc.control.formulas import Quantity, as_quantity
+from gpmpc.control.quantities import Quantities
+from gpmpc.data.signals import Signals
 from gpmpc.dynamics.model import Model
 from gpmpc.errors import SettingsError, require_finite, require_known
 from gpmpc.symbolic import Array
 
 
 class _Weighted:
-    signal: str
+    signal: Quantity
     weight: float | None
     power: ClassVar[int]
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "signal", as_quantity(self.signal))
         if self.weight is not None:
             require_finite(self.weight, f"The weight on {self.signal!r}")
-            if self.weight < 0:
+            if self.weight < 0 and not isinstance(self, Variance):
                 raise SettingsError(f"The weight on {self.signal!r} is {self.weight}. Make it zero or more.")
 
     def relative_weight(self, spread: float) -> float:
@@ -32,9 +37,9 @@ class _Weighted:
 
 @dataclass(frozen=True)
 class Track(_Weighted):
-    """weight × (signal − target)², for an output or an input."""
+    """weight × (signal − target)²."""
 
-    signal: str
+    signal: Quantity
     target: float
     weight: float | None = None
     power: ClassVar[int] = 2
@@ -63,7 +68,7 @@ class Move(_Weighted):
 
 @dataclass(frozen=True)
 class _Priced(_Weighted):
-    signal: str
+    signal: Quantity
     weight: float | None = None
     power: ClassVar[int] = 1
     sign: ClassVar[float]
@@ -74,38 +79,46 @@ class _Priced(_Weighted):
 
 
 class Minimize(_Priced):
-    """weight × signal, for an output or an input."""
+    """weight × signal."""
 
     sign = 1.0
 
 
 class Maximize(_Priced):
-    """−weight × signal, for an output or an input."""
+    """−weight × signal."""
 
     sign = -1.0
 
 
-Term = Track | Move | Minimize | Maximize
+@dataclass(frozen=True)
+class Variance(_Weighted):
+    """weight × the variance that the model's own uncertainty gives an output. A negative weight rewards exploring."""
+
+    signal: str
+    weight: float | None = None
+    power: ClassVar[int] = 2
+
+    def unweighted(self, values: Array) -> Array:
+        """Nothing: what a controller does not know costs the plant nothing in itself."""
+        return 0 * values
 
 
-def signal_spreads(model: Model) -> dict[str, float]:
-    """The spread of each signal that a term can name."""
-    return dict(
-        zip(model.outputs.names + model.inputs.names, np.r_[model.outputs.spread, model.inputs.spread], strict=True)
-    )
+Term = Track | Move | Minimize | Maximize | Variance
 
 
 def weighted_terms(terms: Iterable[Term], model: Model) -> tuple[Term, ...]:
     """The terms, checked against the model, each with its weight in physical units."""
-    spreads = signal_spreads(model)
     weighted = []
     for term in terms:
         if not isinstance(term, Term):
-            raise SettingsError(f"{term!r} is not an objective term. Use Track, Move, Maximize or Minimize.")
+            raise SettingsError(f"{term!r} is not an objective term. Use Track, Move, Maximize, Minimize or Variance.")
         if isinstance(term, Move):
             require_known([term.signal], model.inputs.names, "input")
-        require_known([term.signal], spreads, "output or input")
-        default = float(spreads[term.signal] ** -term.power)
+        if isinstance(term, Variance):
+            require_known([term.signal], model.outputs.names, "output")
+        quantities = Quantities(model, [term.signal])
+        own = Signals.join([quantities.predicted, model.inputs]).select([quantities.names[term.signal]])
+        default = float(own.spread[0] ** -term.power)
         weighted.append(replace(term, weight=default) if term.weight is None else term)
     if not any(term.weight for term in weighted):
         raise SettingsError("The objective is empty or has no weight. Add a Track, Maximize or Minimize term.")

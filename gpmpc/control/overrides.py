@@ -14,11 +14,12 @@ from gpmpc.symbolic import Array
 def write_overrides(problem: Problem, targets: Schedules, limits: Limits, preview: Schedules) -> None:
     """Write the problem's own targets and limits into its workspace, with those given in their place."""
     model, space, horizon = problem.model, problem.space, problem.horizon
-    limited = [model.outputs.names[side.output] for side in problem.sides]
-    require_known(targets, [track.signal for track in problem.tracks], "tracked signal")
+    limited = [problem.signals.names[side.output] for side in problem.sides]
+    tracked = [(problem.quantities.names[track.signal], track.target) for track in problem.tracks]
+    require_known(targets, dict(tracked), "tracked signal")
     require_known(limits, [*limited, *model.inputs.names], "limited signal")
     require_known(preview, model.disturbances.names, "disturbance")
-    wanted = [_schedule(track.signal, targets.get(track.signal, track.target), horizon) for track in problem.tracks]
+    wanted = [_schedule(name, targets.get(name, own), horizon) for name, own in tracked]
     coming = {name: _schedule(name, values, horizon) for name, values in preview.items()}
     bounds = [
         checked_bounds(name, overridden(name, limits, own))

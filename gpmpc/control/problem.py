@@ -1,12 +1,13 @@
 """The optimal control problem, described once for every solver.
 
-A trajectory has one column per step k, which holds (x[k+1], y[k+1], u[k]) in internal units. The problem is
+A trajectory has one column per step k, which holds (x[k+1], y[k+1], u[k]) in internal units. Here y is all that is
+predicted, formulas too. The problem is
 
-    minimise    |residuals(trajectory)|² + prices · trajectory + a penalty on each limit's excess
+    minimise    |residuals(trajectory)|² + prices · trajectory + the variance's cost + a penalty on each limit's excess
     subject to  the model's steps, the inputs' bounds and their rate limits.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import casadi as ca
@@ -15,12 +16,15 @@ import numpy as np
 from gpmpc.control.actuators import Bounds, checked_bounds, checked_rate
 from gpmpc.control.blocking import Blocks, blocking_matrix
 from gpmpc.control.chance import Chance
+from gpmpc.control.formulas import Quantity
 from gpmpc.control.linearisation import Linearisation
-from gpmpc.control.objective import Maximize, Minimize, Move, Term, Track, signal_spreads
-from gpmpc.control.spread import reading_variances
+from gpmpc.control.objective import Maximize, Minimize, Move, Term, Track, Variance
+from gpmpc.control.quantities import Quantities
+from gpmpc.control.variance import model_variances
+from gpmpc.data.signals import Signals
 from gpmpc.dynamics.model import Model
 from gpmpc.dynamics.stages import Stages, load_arrays
-from gpmpc.errors import require_known
+from gpmpc.errors import SettingsError, require_known
 from gpmpc.symbolic import Array, Workspace, columns, sparse
 
 PENALTY = 1e3
@@ -39,20 +43,25 @@ class Outcome(NamedTuple):
 
 
 class Solver(Protocol):
-    """Improves the workspace's `trajectory` in place, and fills in its `stds`, `back_offs`, `multipliers`, `excess`."""
+    """Improves the workspace's `trajectory` in place, and fills in its `multipliers` and `excess`."""
 
-    def solve(self) -> Outcome:
-        """Solve the problem as the workspace now states it."""
+    def solve(self, deadline: float) -> Outcome:
+        """Solve the problem as the workspace now states it, by this time of `time.perf_counter`."""
 
     def reset(self) -> None:
         """Forget what earlier solves taught."""
 
 
 class Side(NamedTuple):
-    """One limit of a chance constraint: sign × (reading − limit) is positive beyond it."""
+    """One limit of a chance constraint: sign × (reading − limit) is positive beyond it.
+
+    Attributes:
+        reaction: The first step by which the inputs can move its quantity.
+    """
 
     constraint: int
     output: int
+    reaction: int
     sign: float
     limit: float
 
@@ -60,10 +69,11 @@ class Side(NamedTuple):
 class Problem:
     """The problem's structure, and the workspace that holds its numbers.
 
-    A controller writes `estimate`, `covariance` and `drift` as the estimator has them, the `quantiles` of
-    the limits, and in physical units `last_inputs`, `disturbances`, `targets`, `limits`, `low` and `high`.
+    A controller writes `estimate`, `covariance`, `sensitivity` and `drift` as the estimator has them, the back-offs'
+    `factors`, and in physical units `last_inputs`, `disturbances`, `targets`, `limits`, `low` and `high`.
 
     Attributes:
+        signals: What the trajectory holds after the state: all that is predicted, and the inputs.
         enforced: Which entries of the limits (rows) by steps (columns), flattened, the plan must keep.
     """
 
@@ -72,43 +82,54 @@ class Problem:
         model: Model,
         horizon: int,
         objective: tuple[Term, ...],
-        constraints: tuple[Chance, ...],
+        constraints: Sequence[Chance],
         *,
         bounds: Bounds,
         rate_limits: Mapping[str, float],
         blocks: Blocks | None,
         terminal_cost: bool,
-        feedback_delay: int | None,
+        tightened: bool,
     ) -> None:
         inputs = model.inputs
         require_known([*bounds, *rate_limits], inputs.names, "input")
-        require_known([chance.signal for chance in constraints], model.outputs.names, "output")
-        self.model, self.horizon = model, horizon
+        for chance in constraints:
+            if chance.signal in inputs.names:
+                raise SettingsError(f"{chance.signal!r} is an input, which is certain. Give it bounds, not a Chance.")
+        self.model, self.horizon, self._tightened = model, horizon, tightened
+        self.quantities = Quantities(model, [part.signal for part in (*constraints, *objective)])
+        self.signals = Signals.join([self.quantities.predicted, inputs])
         self.blocking = blocking_matrix(blocks, inputs.names, horizon)
         self.bounds = np.array([checked_bounds(*named) for named in inputs.ranges(bounds).items()])
         self.rates = np.array([checked_rate(name, rate_limits.get(name, np.inf)) for name in inputs.names])
         self.tracks = [term for term in objective if isinstance(term, Track)]
-        self.sides = [
-            Side(index, model.outputs.names.index(chance.signal), sign, limit)
-            for index, chance in enumerate(constraints)
-            for sign, limit in chance.sides
-        ]
-        self.output_rows = slice(model.state_size, model.state_size + len(model.outputs))
+        self.output_rows = slice(model.state_size, model.state_size + len(self.quantities.predicted))
         self.input_rows = slice(self.output_rows.stop, self.output_rows.stop + len(inputs))
         self._weigh(objective)
 
-        self.linear = linear = Linearisation.at_center(model)
-        reach = np.minimum(np.ptp(self.bounds, axis=1) / 2, np.outer(np.arange(1, horizon), self.rates))
-        authority = np.minimum(reach / inputs.spread, 10.0)
-        reactions = [linear.reaction_steps(side.output, authority) for side in self.sides]
-        self.feedback_delay = feedback_delay or max(reactions, default=1)
+        self.linear = linear = Linearisation.at_center(model, self.quantities)
+        self.sides = [
+            Side(index, self.row(chance.signal), self._reaction(self.row(chance.signal)), sign, limit)
+            for index, chance in enumerate(constraints)
+            for sign, limit in chance.sides
+        ]
         # Before the inputs can act, a limit would only slam them to their bounds for a gain below the noise.
-        enforced = np.arange(1, horizon + 1) >= np.array(reactions)[:, None]
+        enforced = np.arange(1, horizon + 1) >= np.array([side.reaction for side in self.sides])[:, None]
         self.enforced = np.flatnonzero(enforced.T).tolist()
         self._terminal: Array = np.zeros((0, model.state_size + len(self.tracks)))
         if terminal_cost and self.tracks:
             self._terminal = linear.terminal_factor(self._tracking, self._move_weights)
         self.space = self._workspace()
+        self.load(model)
+
+    def row(self, quantity: Quantity) -> int:
+        """Where one of the task's quantities lies among the `signals`."""
+        return self.signals.names.index(self.quantities.names[quantity])
+
+    def load(self, model: Model) -> None:
+        """Take the arrays of this model, which has the problem's structure."""
+        load_arrays(model, self.space, lasting_apart=True)
+        for index, root in enumerate(model.draw_roots if self.variance_weights.any() else ()):
+            self.space.put(f"draw root {index}", root)
 
     def inputs_of(self, decided: ca.MX) -> ca.MX:
         """Every step's inputs, from the decided values."""
@@ -118,27 +139,31 @@ class Problem:
         """The decided values nearest to a trajectory's inputs."""
         return ca.vec(trajectory[self.input_rows, :])[self.blocking.argmax(axis=0).tolist(), :]
 
-    def stages(self, trajectory: ca.MX) -> Stages:
-        """The model's step from each state of the trajectory, beginning with the estimate."""
-        size, estimate = self.model.state_size, self.space.symbol("estimate")
-        return self.model.stepper.stages(
-            self.space.symbol,
-            ca.horzcat(estimate[:size], trajectory[:size, : self.horizon - 1]),
-            trajectory[self.input_rows, :],
-            self.model.disturbances.scale_columns(self.space.symbol("disturbances")),
-            estimate[size:],
-        )
+    def disturbances(self) -> ca.MX:
+        """In internal units, from now to the horizon."""
+        return self.model.disturbances.scale_columns(self.space.symbol("disturbances"))
 
-    def stds(self, stages: Stages) -> ca.MX:
-        """The standard deviation of each output's reading after each step."""
-        symbol = self.space.symbol
-        return ca.sqrt(reading_variances(stages, symbol("covariance"), symbol("drift"), self.feedback_delay))
+    def stages(self, trajectory: ca.MX) -> Stages:
+        """The model's step from each state of the trajectory, beginning with the estimate, without its errors."""
+        (states, biases), inputs, given = self._starts(trajectory), trajectory[self.input_rows, :], self.disturbances()
+        stages = self.model.stepper.stages(self.space.symbol, states, inputs, given, biases, errors=False)
+        return self.quantities.stages(stages, inputs, given)
+
+    def steps(self, trajectory: ca.MX) -> list[tuple[ca.MX, ca.MX, ca.MX]]:
+        """For each step: the state with the biases, the inputs, and the disturbances at both its ends."""
+        (states, biases), inputs, given = self._starts(trajectory), trajectory[self.input_rows, :], self.disturbances()
+        return [(ca.vertcat(states[:, k], biases), inputs[:, k], given[:, k : k + 2]) for k in range(self.horizon)]
+
+    def variance_cost(self, trajectory: ca.MX) -> ca.MX:
+        """The `Variance` terms."""
+        if not self.variance_weights.any():
+            return ca.MX(0)
+        variances = model_variances(self.model, self.space.symbol, self.steps(trajectory))
+        return ca.sum2(ca.mtimes(sparse(self.variance_weights[None]), variances))
 
     def residuals(self, trajectory: ca.MX) -> ca.MX:
         """Tracking, moves and the terminal cost. They are linear in the trajectory."""
-        model, size = self.model, self.model.state_size
-        center = np.r_[model.outputs.center, model.inputs.center]
-        spread = np.r_[model.outputs.spread, model.inputs.spread]
+        size, center, spread = self.model.state_size, self.signals.center, self.signals.spread
         picked = (self._tracking != 0).astype(float)
         targets = (self.space.symbol("targets") - columns(picked @ center, self.horizon)) * columns(
             self._tracking @ (1 / spread), self.horizon
@@ -156,14 +181,10 @@ class Problem:
 
     def beyond_limits(self, trajectory: ca.MX) -> ca.MX:
         """How far the mean is beyond each limit (rows) after each step (columns)."""
-        outputs, chosen = self.model.outputs, [side.output for side in self.sides]
+        outputs, chosen = self.signals, [side.output for side in self.sides]
         limits = (self.space.symbol("limits") - ca.DM(outputs.center[chosen])) / ca.DM(outputs.spread[chosen])
         distance = trajectory[self.output_rows, :][chosen, :] - columns(limits, self.horizon)
         return columns([side.sign for side in self.sides], self.horizon) * distance
-
-    def back_offs(self, stds: ca.MX) -> ca.MX:
-        """How far the mean must stay inside each limit, shaped like `beyond_limits`."""
-        return columns(self.space.symbol("quantiles"), self.horizon) * stds[[side.output for side in self.sides], :]
 
     def enforced_in(self, by_step: ca.MX) -> ca.MX:
         """The enforced entries of a matrix shaped like `beyond_limits`, as a column."""
@@ -174,10 +195,17 @@ class Problem:
         return sparse(np.eye(len(self.sides) * self.horizon)[:, self.enforced]) @ enforced
 
     def decided_bounds(self) -> tuple[ca.MX, ca.MX]:
-        """The least and the greatest of each decided value."""
-        owners = (self.blocking.argmax(axis=0) % len(self.model.inputs)).tolist()
-        low, high = (self.model.inputs.scale_columns(self.space.symbol(end))[owners, :] for end in ("low", "high"))
-        return low, high
+        """The least and the greatest of each decided value, less any `margins` that are kept for feedback."""
+        inputs, firsts = self.model.inputs, self.blocking.argmax(axis=0)
+        owners = firsts % len(inputs)
+        low, high = (inputs.scale_columns(self.space.symbol(end))[owners.tolist(), :] for end in ("low", "high"))
+        if not self._tightened:
+            return low, high
+        # A margin must leave some value, and one that the rate limit can reach from a bound.
+        moves = np.tril(owners[:, None] == owners).sum(axis=1)
+        reachable = ca.fmin((high - low) / 2, ca.DM(moves * (self.rates / inputs.spread)[owners]))
+        margins = ca.fmin(ca.vec(self.space.symbol("margins"))[firsts.tolist(), :], reachable)
+        return low + margins, ca.fmax(high - margins, low + margins)
 
     def limited_changes(self, decided: ca.MX) -> tuple[ca.MX, Array]:
         """The changes of input that have a rate limit, and the greatest size of each."""
@@ -188,17 +216,32 @@ class Problem:
         rows = [int(row) for row in self.blocking.argmax(axis=0) if np.isfinite(rates[row])]
         return ca.vec(self._changes(self.inputs_of(decided), start))[rows, :], rates[rows]
 
+    def _starts(self, trajectory: ca.MX) -> tuple[ca.MX, ca.MX]:
+        size, estimate = self.model.state_size, self.space.symbol("estimate")
+        return ca.horzcat(estimate[:size], trajectory[:size, : self.horizon - 1]), estimate[size:]
+
+    def _reaction(self, row: int) -> int:
+        """A formula's is that of the quickest signal in it, since its own slope may vanish at the typical values."""
+        outputs, inputs = len(self.model.outputs), self.model.inputs
+        reach = np.minimum(np.ptp(self.bounds, axis=1) / 2, np.outer(np.arange(1, self.horizon), self.rates))
+        authority = np.minimum(reach / inputs.spread, 10.0)
+        movable = [signal for signal in self.quantities.sources[row] if signal < outputs + len(inputs)]
+        return min(
+            (self.linear.reaction_steps(each, authority) if each < outputs else 1 for each in movable), default=1
+        )
+
     def _changes(self, inputs: ca.MX, start: ca.MX | None = None) -> ca.MX:
         first = self.model.inputs.scale_columns(self.space.symbol("last_inputs") if start is None else start)
         return inputs - ca.horzcat(first, inputs[:, : self.horizon - 1])
 
     def _weigh(self, objective: tuple[Term, ...]) -> None:
         """Turn the terms into weights on (y, u) in internal units, which sum to one in any physical units."""
-        spreads = signal_spreads(self.model)
-        weights = np.array([term.relative_weight(spreads[term.signal]) for term in objective])
-        tracking, moves, self.prices = [], np.zeros(len(spreads)), np.zeros(len(spreads))
-        for term, weight in zip(objective, weights / weights.sum(), strict=True):
-            signal = np.array([name == term.signal for name in spreads], dtype=float)
+        count, rows = len(self.signals), [self.row(term.signal) for term in objective]
+        weights = np.array(
+            [term.relative_weight(self.signals.spread[row]) for term, row in zip(objective, rows, strict=True)]
+        )
+        tracking, (moves, self.prices, variances) = [], np.zeros((3, count))
+        for term, signal, weight in zip(objective, np.eye(count)[rows], weights / np.abs(weights).sum(), strict=True):
             match term:
                 case Track():
                     tracking.append(np.sqrt(weight) * signal)
@@ -206,8 +249,11 @@ class Problem:
                     moves += weight * signal
                 case Minimize() | Maximize():
                     self.prices += term.sign * weight * signal
-        self._tracking = np.reshape(tracking, (-1, len(spreads)))
-        self._move_weights = moves[len(self.model.outputs) :]
+                case Variance():
+                    variances += weight * signal
+        self._tracking = np.reshape(tracking, (-1, count))
+        self._move_weights = moves[len(self.quantities.predicted) :]
+        self.variance_weights = variances[: len(self.model.outputs)]
 
     def _workspace(self) -> Workspace:
         model, horizon, sides = self.model, self.horizon, len(self.sides)
@@ -215,6 +261,7 @@ class Problem:
         shapes = {
             "estimate": (estimated,),
             "covariance": (estimated, estimated),
+            "sensitivity": (len(model.weights), estimated),
             "drift": (len(model.bias_drift),),
             "last_inputs": (len(model.inputs),),
             "low": (len(model.inputs),),
@@ -222,15 +269,15 @@ class Problem:
             "disturbances": (len(model.disturbances), horizon + 1),
             "targets": (len(self.tracks), horizon),
             "limits": (sides,),
-            "quantiles": (sides,),
+            "factors": (sides,),
             "trajectory": (self.input_rows.stop, horizon),
-            "stds": (len(model.outputs), horizon),
+            "stds": (len(self.quantities.predicted), horizon),
+            "margins": (len(model.inputs), horizon),
             "multipliers": (sides, horizon),
             "back_offs": (sides, horizon),
             "excess": (sides, horizon),
         }
         space = Workspace()
-        load_arrays(model, space)
         for name, shape in shapes.items():
             space.add(name, np.zeros(shape))
         return space

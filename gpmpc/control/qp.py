@@ -33,14 +33,14 @@ def linearise(problem: Problem, form: Form) -> dict[str, ca.MX]:
     guess = ca.vertcat(stored[:results, :], problem.inputs_of(problem.decided_in(stored)))
     stages = problem.stages(guess)
     gaps = stages.results - guess[:results, :]
-    linearised, stds = form.linearise(guess, stages, gaps), problem.stds(stages)
-    base = linearised["base"]
+    linearised, variance = form.linearise(guess, stages, gaps), problem.variance_cost(stored)
+    base, variance_slopes = linearised["base"], ca.gradient(variance, stored)
+    variance += ca.dot(variance_slopes, base - stored)
     return linearised | {
         "largest_gap": ca.fmax(ca.norm_inf(base - guess), ca.norm_inf(gaps)),
-        "cost": ca.sumsqr(problem.residuals(base)) + problem.linear_cost(base),
+        "cost": ca.sumsqr(problem.residuals(base)) + problem.linear_cost(base) + variance,
         "beyond": problem.beyond_limits(base),
-        "stds": stds,
-        "back_offs": problem.back_offs(stds),
+        "variance_slopes": ca.vec(variance_slopes),
     }
 
 
@@ -48,6 +48,8 @@ def solve_step(problem: Problem, form: Form, *, soft: bool) -> dict[str, ca.MX]:
     """Solve the QP in the workspace, with hard limits or with a slack for each limit and step."""
     symbol = problem.space.symbol
     hessian, gradient, limit_slopes, dynamics, to_trajectory = form.quadratic()
+    if problem.variance_weights.any():
+        gradient += dot(to_trajectory, symbol("variance_slopes"))
     base, gaps, beyond = symbol("base"), symbol("gaps"), _beyond(problem)
     limits, count = limit_slopes.shape
     slacks, undecided = limits if soft else 0, count - problem.blocking.shape[1]
@@ -105,7 +107,7 @@ def _merit(problem: Problem, multipliers: ca.MX, costates: ca.MX) -> ca.MX:
 
 
 def _beyond(problem: Problem) -> ca.MX:
-    return problem.enforced_in(problem.space.symbol("beyond") + problem.space.symbol("held_back_offs"))
+    return problem.enforced_in(problem.space.symbol("beyond") + problem.space.symbol("back_offs"))
 
 
 def _optimality_error(qp: dict[str, ca.MX], solution: dict[str, ca.MX]) -> ca.MX:

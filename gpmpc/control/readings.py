@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import pandas as pd
 
-from gpmpc.control.protocol import Readings
+from gpmpc.control.protocol import Late, Readings
 from gpmpc.errors import DataError, require_finite, require_known
 
 Value = TypeVar("Value")
@@ -48,6 +48,11 @@ def read_values(
             value = math.nan if previous is None else previous[position]
         values.append(value)
     return values, missing
+
+
+def ages_of(readings: Readings, names: Sequence[str]) -> list[int]:
+    """How many steps ago each named reading's sample was taken."""
+    return [reading.steps if isinstance(reading := readings.get(name), Late) else 0 for name in names]
 
 
 def merged_inputs(names: Sequence[str], values: Sequence[float], given: Readings) -> list[float]:

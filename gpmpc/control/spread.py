@@ -1,34 +1,87 @@
-"""The spread of the readings along a plan."""
+"""The spread of the readings along a plan, and the back-offs that follow from it.
+
+Errors are propagated from the estimate over the feedback's window. The controller will have seen and answered them by
+then, so each later step keeps the spread at the window's end.
+"""
 
 import casadi as ca
+import numpy as np
 
-from gpmpc.dynamics.stages import Stages
-from gpmpc.symbolic import dot
+from gpmpc.control.feedback import Feedback
+from gpmpc.control.problem import NEGLIGIBLE, Problem
+from gpmpc.dynamics.estimator import Estimator
+from gpmpc.dynamics.propagation.first_order import lasting_covariance, linearised
+from gpmpc.dynamics.propagation.methods import Propagator
+from gpmpc.dynamics.propagation.transition import Propagation
+from gpmpc.symbolic import columns, dot
 
 
-def reading_variances(stages: Stages, covariance: ca.MX, drift: ca.MX, window: int) -> ca.MX:
-    """The variance of each output (rows) after each step (columns), to first order.
+class Spread:
+    """Writes the workspace's `stds`, `back_offs` and `margins` for its trajectory."""
 
-    Errors build up over the `window` steps before a reading, starting from the estimator's `covariance`.
-    Older ones are left out, since the controller will have seen them and planned again. A window as long as
-    the plan gives the open-loop spread.
-    """
-    biased = drift.shape[0]
-    states = covariance.shape[0] - biased
-    step_variances = ca.horzsplit(stages.error_variances)
-    from_errors, to_state, to_biases = [], [], []
-    for last in range(len(stages.gradients)):
-        # Sweep the readings' sensitivities backwards, which is cheaper than sweeping a covariance forwards.
-        errors, state = stages.error_gains[last][:, states:], stages.gradients[last][:states, states:]
-        biases = errors[:biased, :]
-        variance = ca.mtimes((errors**2).T, step_variances[last])
-        for step in range(last - 1, max(last - window, -1), -1):
-            errors = dot(stages.error_gains[step][:, :states], state)
-            variance += ca.mtimes((errors**2).T, step_variances[step]) + ca.mtimes((biases**2).T, drift)
-            state, biases = dot(stages.gradients[step][:states, :states], state), biases + errors[:biased, :]
-        from_errors.append(variance)
-        to_state.append(state)
-        to_biases.append(biases)
-    sensitivities = ca.vertcat(ca.hcat(to_state), ca.hcat(to_biases))
-    from_estimate = ca.sum1(sensitivities * dot(covariance, sensitivities))
-    return ca.hcat(from_errors) + ca.reshape(ca.fabs(from_estimate), -1, len(from_errors))
+    def __init__(
+        self, problem: Problem, estimator: Estimator, propagation: str | Propagation, feedback: Feedback
+    ) -> None:
+        model, space, window = problem.model, problem.space, feedback.window
+        self._problem, self._estimator, self._window, self._gain = problem, estimator, window, feedback.gain
+        self._propagator, read = None, len(model.outputs) + len(model.inputs)
+        shifts, covariances = ca.MX.zeros(len(model.outputs), window), [ca.MX.zeros(read, read)] * window
+        if propagation == "taylor":
+            covariances = self._first_order()
+        elif propagation != "mean":
+            self._propagator = Propagator(model, propagation)
+            space.add("shifts", np.zeros((len(model.outputs), window)))
+            space.add("covariances", np.zeros((read, read * window)))
+            shifts, covariances = space.symbol("shifts"), ca.horzsplit(space.symbol("covariances"), read)
+        self._back_off = space.routine(**self._back_offs(shifts, covariances, feedback.input_quantile))
+
+    def refresh(self) -> None:
+        """Follow the trajectory as it now is."""
+        if self._propagator:
+            problem, space, window = self._problem, self._problem.space, self._window
+            plan, model = space["trajectory"][:, :window].T, problem.model
+            given = model.disturbances.scale(space["disturbances"].T)
+            shifts, covariances = self._propagator.run(
+                self._estimator, plan[:, problem.input_rows], given, plan[:, : model.state_size], self._gain
+            )
+            space["shifts"][:], space["covariances"][:] = shifts.T, np.hstack(covariances)
+        self._back_off.run()
+
+    def _first_order(self) -> list[ca.MX]:
+        """The covariance of (readings, inputs) after each step of the window."""
+        problem, model, symbol = self._problem, self._problem.model, self._problem.space.symbol
+        roots = [symbol(f"root {index}") for index in range(len(model.beliefs))]
+        size = model.state_size + len(model.outputs)
+        covariance, sensitivity, covariances = symbol("covariance"), symbol("sensitivity"), []
+        for index, arguments in enumerate(problem.steps(symbol("trajectory"))[: self._window]):
+            # The first inputs are applied as they are planned.
+            gain = None if self._gain is None else ca.DM(self._gain * (index > 0))
+            step = linearised(model, symbol, *arguments, gain).after(covariance, sensitivity)
+            read = step.covariance[size:, size:] + lasting_covariance(roots, step.sensitivity[:, size:])
+            covariances.append(ca.diagcat(read, ca.MX(*[len(model.inputs) * (gain is None)] * 2)))
+            covariance, sensitivity = step.covariance[:size, :size], step.sensitivity[:, :size]
+        return covariances
+
+    def _back_offs(self, shifts: ca.MX, covariances: list[ca.MX], input_quantile: float) -> dict[str, ca.MX]:
+        problem, symbol, outputs = self._problem, self._problem.space.symbol, len(self._problem.model.outputs)
+        plan = symbol("trajectory")[:, : self._window]
+        slopes = problem.quantities.slopes(
+            plan[problem.output_rows, :][:outputs, :],
+            plan[problem.input_rows, :],
+            problem.disturbances()[:, 1 : self._window + 1],
+        )
+
+        def held(by_step: list[ca.MX]) -> ca.MX:
+            return ca.horzcat(*by_step, columns(by_step[-1], problem.horizon - self._window))
+
+        # A limit on certain quantities keeps a trace of a back-off, so that rounding does not count as crossing it.
+        variances = [ca.sum1(slope * dot(own, slope)).T for slope, own in zip(slopes, covariances, strict=True)]
+        stds = held([ca.sqrt(ca.fabs(own) + (NEGLIGIBLE / 10) ** 2) for own in variances])
+        moved = held([ca.mtimes(slope[:outputs, :].T, shifts[:, step]) for step, slope in enumerate(slopes)])
+        limited, signs = [side.output for side in problem.sides], [side.sign for side in problem.sides]
+        return {
+            "stds": stds,
+            "back_offs": columns(symbol("factors"), problem.horizon) * stds[limited, :]
+            + columns(signs, problem.horizon) * moved[limited, :],
+            "margins": held([input_quantile * ca.sqrt(ca.fabs(ca.diag(own)[outputs:])) for own in covariances]),
+        }

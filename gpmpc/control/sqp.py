@@ -1,12 +1,14 @@
 """Sequential quadratic programming with Gauss-Newton curvature: the fast solver."""
 
 import math
+import time
 
 import numpy as np
 
 from gpmpc.control.forms import choose_form
 from gpmpc.control.problem import PENALTY, Outcome, Problem
 from gpmpc.control.qp import Assessment, linearise, merit, solve_step
+from gpmpc.control.spread import Spread
 
 TOLERANCE = 1e-3
 """A step shorter than this, in spreads of the inputs, ends the iteration."""
@@ -18,6 +20,9 @@ BACKTRACKS = 6
 REFRESHES = 5
 """Back-offs follow the plan for this many iterations. They are then frozen, so that the two cannot chase each other."""
 
+NOTICEABLE = 0.02
+"""A step shorter than this, in spreads of the inputs, leaves the back-offs as they are."""
+
 
 class SQP:
     """Solves the problem by multiple shooting, in at most `max_iterations` steps from the last plan.
@@ -26,12 +31,11 @@ class SQP:
     and adds that to the next QP as damping, which changes the path but not the solution.
     """
 
-    def __init__(self, problem: Problem, max_iterations: int) -> None:
+    def __init__(self, problem: Problem, spread: Spread, max_iterations: int) -> None:
         self._space = space = problem.space
-        self._max_iterations = max_iterations
-        self._economic = bool(problem.prices.any())
+        self._spread, self._max_iterations = spread, max_iterations
+        self._economic = bool(problem.prices.any() or problem.variance_weights.any())
         self._damping = space.add("damping", LEAST_DAMPING)
-        self._held_back_offs = space.add("held_back_offs", space["excess"])
         for name in ("base", "start", "direction"):
             space.add(name, space["trajectory"])
         space.add("beyond", space["excess"])
@@ -45,12 +49,12 @@ class SQP:
     def reset(self) -> None:
         self._damping[0] = LEAST_DAMPING
 
-    def solve(self) -> Outcome:
-        space = self._space
+    def solve(self, deadline: float) -> Outcome:
+        space, moved, started = self._space, math.inf, time.perf_counter()
         self._linearise.run()
         for iteration in range(1, self._max_iterations + 1):
-            if iteration <= REFRESHES:
-                self._held_back_offs[:] = space["back_offs"]
+            if iteration <= REFRESHES and moved > NOTICEABLE:
+                self._spread.refresh()
             assessment = self._solve_qp()
             if not assessment.solved:
                 finite = math.isfinite(assessment.merit)
@@ -58,7 +62,7 @@ class SQP:
 
             gap = space["largest_gap"][0]
             np.add(space["start"], space["direction"], out=space["trajectory"])
-            if max(assessment.size, gap) < TOLERANCE:
+            if (moved := max(assessment.size, gap)) < TOLERANCE:
                 return Outcome(True, "converged", iteration)
             if iteration == self._max_iterations and not self._economic:
                 self.reset()
@@ -67,6 +71,12 @@ class SQP:
             # While the gaps outweigh the step, the merit at its start is too rough to judge it by.
             if assessment.size > gap or not math.isfinite(space["cost"][0]):
                 self._search_line(assessment)
+            # Each iterate keeps the input limits and has a lower merit than the last, so the latest is the best.
+            if (
+                iteration < self._max_iterations
+                and (now := time.perf_counter()) + (now - started) / iteration > deadline
+            ):
+                return Outcome(True, "time budget reached", iteration)
         status = "one iteration" if self._max_iterations == 1 else "iteration limit reached"
         return Outcome(True, status, self._max_iterations)
 

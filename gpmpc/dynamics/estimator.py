@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gpmpc.dynamics.logs import latest_record
-from gpmpc.dynamics.propagation import Step, carried_over, carry_over, next_step
+from gpmpc.dynamics.propagation.first_order import Step, carried_over, carry_over, next_step
 from gpmpc.dynamics.stages import load_arrays
 from gpmpc.symbolic import Array, Workspace, dot
 
@@ -19,6 +19,7 @@ Values = Array | Sequence[float]
 Screening = Callable[[list[float], list[float], list[float]], list[float]]
 """From the readings, their predictions and those predictions' standard deviations, to the readings to use."""
 
+REMEMBERED = ("mean", "covariance", "sensitivity", "mismatch", "disturbances", "weights")
 MISMATCH_RATE = 0.05
 WILD = 4.0
 """A surprise counts as no more than this many times the recent ones, so that one wild reading weighs little."""
@@ -49,7 +50,7 @@ class Estimator:
     """
 
     def __init__(self, model: "Model", *, sensitive: bool = False) -> None:
-        self._model = model
+        self.model = model
         self.space = space = Workspace()
         step = next_step(model, space, sensitive=sensitive)
         self._outputs = space.add("outputs", model.outputs.center)
@@ -66,16 +67,28 @@ class Estimator:
 
     def use(self, model: "Model") -> None:
         """Go on with another model of the same structure."""
-        self._model = model
+        self.model = model
         load_arrays(model, self.space)
 
     def start(self, rows: Array) -> None:
         """Begin at the last of these rows of (outputs, inputs, disturbances). See `Model.initial_state`."""
-        model, biases = self._model, (0, len(self.drift))
+        model, biases = self.model, (0, len(self.drift))
         state, covariance = model.initial_state(model.signals.scale(rows))
         self.mean[:], self.covariance[:], self.sensitivity[:] = np.pad(state, biases), np.pad(covariance, biases), 0
         self.mismatch[:] = 1
         _, _, self.disturbances[:] = model.roles.split(rows[-1])
+
+    def copy(self) -> dict[str, Array]:
+        """All that `restore` needs to return to this step."""
+        return {name: self.space[name].copy() for name in REMEMBERED}
+
+    def restore(self, copy: dict[str, Array]) -> None:
+        """Return to an earlier step, but keep the present weights."""
+        learned = self.weights.copy()
+        for name, array in copy.items():
+            self.space[name][:] = array
+        self.mean += (learned - self.weights) @ self.sensitivity
+        self.weights[:] = learned
 
     def update(self, outputs: Values, inputs: Values, disturbances: Values, screen: Screening | None = None) -> Values:
         """Advance one step, during which `inputs` were applied, and take in the new readings.
@@ -98,8 +111,8 @@ class Estimator:
 
     def follow(self, record: Array) -> Iterator[int]:
         """Start afresh, and take in a record. Yields each row's position, from the first that fills the memory."""
-        outputs, inputs, disturbances = self._model.roles.split(record)
-        first = min(self._model.lead, len(record) - 1)
+        outputs, inputs, disturbances = self.model.roles.split(record)
+        first = min(self.model.lead, len(record) - 1)
         self.start(record[: first + 1])
         yield first
         for row in range(first + 1, len(record)):
@@ -108,14 +121,14 @@ class Estimator:
 
     def replay(self, past: pd.DataFrame) -> tuple[Array, Array]:
         """Take in a log from its last gap on. Returns its last inputs and disturbances."""
-        record = latest_record(self._model, past)
+        record = latest_record(self.model, past)
         for _row in self.follow(record):
             pass
-        _, inputs, disturbances = self._model.roles.split(record[-1])
+        _, inputs, disturbances = self.model.roles.split(record[-1])
         return inputs, disturbances
 
     def _corrected(self, step: Step) -> dict[str, ca.MX]:
-        outputs, symbol, size = self._model.outputs, self.space.symbol, len(self.space["mean"])
+        outputs, symbol, size = self.model.outputs, self.space.symbol, len(self.space["mean"])
         mean, covariance, sensitivity = step
         expected = {
             "expected": ca.DM(outputs.center) + mean[size:] * ca.DM(outputs.spread),

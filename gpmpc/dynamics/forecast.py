@@ -11,7 +11,9 @@ from gpmpc.data.signals import signal_values
 from gpmpc.dynamics.calibration import REFERENCE, Calibration, gaussian_width
 from gpmpc.dynamics.estimator import Estimator
 from gpmpc.dynamics.logs import require_following
-from gpmpc.dynamics.propagation import carried_over, carry_over, next_step
+from gpmpc.dynamics.propagation.first_order import carried_over, carry_over, next_step
+from gpmpc.dynamics.propagation.methods import Propagator
+from gpmpc.dynamics.propagation.transition import Propagation
 from gpmpc.dynamics.stages import load_arrays
 from gpmpc.errors import SettingsError
 from gpmpc.symbolic import Array, Workspace
@@ -70,14 +72,18 @@ class Forecaster:
             **carried_over(step, size),
         )
 
-    def run(self, inputs: Array, disturbances: Array) -> tuple[Array, Array]:
+    def run(self, inputs: Array, disturbances: Array, propagation: str | Propagation = "taylor") -> tuple[Array, Array]:
         """The mean and the model's standard deviation of the readings after each row of inputs."""
         model = self._model
         mean, variances, slopes = self.propagate(inputs, disturbances)
-        for belief, own in zip(
-            model.beliefs, model.by_belief(slopes.reshape(mean.size, len(model.weights))), strict=True
-        ):
-            variances += np.sum((own @ belief.root.T) ** 2, axis=1).reshape(mean.shape)
+        if propagation == "taylor":
+            groups = model.by_belief(slopes.reshape(mean.size, len(model.weights)))
+            for belief, own in zip(model.beliefs, groups, strict=True):
+                variances += np.sum((own @ belief.root.T) ** 2, axis=1).reshape(mean.shape)
+        elif len(inputs):
+            given = model.disturbances.scale(np.vstack([self.estimator.disturbances, disturbances]))
+            shifts, covariances = Propagator(model, propagation).run(self.estimator, model.inputs.scale(inputs), given)
+            mean, variances = mean + shifts, covariances.diagonal(axis1=1, axis2=2)[:, : len(model.outputs)]
         return model.outputs.unscale(mean), model.outputs.spread * np.sqrt(np.abs(variances) * self.estimator.mismatch)
 
     def propagate(self, inputs: Array, disturbances: Array) -> tuple[Array, Array, Array]:
@@ -96,13 +102,13 @@ class Forecaster:
         return mean, variances, slopes.reshape(*mean.shape, len(model.weights))
 
 
-def forecast(model: "Model", past: pd.DataFrame, future: pd.DataFrame) -> Forecast:
+def forecast(model: "Model", past: pd.DataFrame, future: pd.DataFrame, propagation: str | Propagation) -> Forecast:
     """Filter `past`, then run on without readings."""
     forecaster = Forecaster(model)
     last_inputs, _ = forecaster.estimator.replay(past)
     inputs, disturbances = (signal_values(future, given.names) for given in (model.inputs, model.disturbances))
     require_following(model, past, future)
     # A row's inputs act on the next row's outputs.
-    moments = forecaster.run(np.vstack([last_inputs, inputs])[:-1], disturbances)
+    moments = forecaster.run(np.vstack([last_inputs, inputs])[:-1], disturbances, propagation)
     mean, std = (pd.DataFrame(values, future.index, list(model.outputs.names)) for values in moments)
     return Forecast(mean, std, np.arange(1, len(future) + 1), model.calibration)

@@ -145,7 +145,7 @@ class LaggedModel(LearnedModel):
         return [[min((age for signal, age in own if signal == each), default=0) for each in given] for own in self.taps]
 
     @cached_property
-    def _draw_roots(self) -> list[Array]:
+    def draw_roots(self) -> list[Array]:
         """A step is linear in the weights, so they are drawn as they are."""
         return [belief.root for belief in self.beliefs]
 

@@ -61,7 +61,7 @@ class LearnedModel(Model):
 
     def draw(self, seed: int) -> Self:
         """One model that the data allow: its weights are a draw from their joint posterior."""
-        rng, groups = np.random.default_rng(seed), zip(self.by_belief(self.weights), self._draw_roots, strict=True)
+        rng, groups = np.random.default_rng(seed), zip(self.by_belief(self.weights), self.draw_roots, strict=True)
         return self.with_weights([own + rng.standard_normal(len(root)) @ root for own, root in groups], self.beliefs)
 
     def update(self, log: pd.DataFrame | Sequence[pd.DataFrame], *, forgetting: float = 1.0) -> Self:
@@ -99,7 +99,7 @@ class LearnedModel(Model):
         write_archive(path, self.stored_as, self._tree())
 
     @cached_property
-    def _draw_roots(self) -> list[Array]:
+    def draw_roots(self) -> list[Array]:
         return draw_roots(self)
 
     def _tree(self) -> Tree:

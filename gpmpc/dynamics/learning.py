@@ -59,25 +59,26 @@ class Learner(Generic[Learned]):
         settling = np.linalg.lstsq((root @ effects).T, -estimator.mean[states:])[0] @ root
         return self._model.with_weights(self._model.by_belief(estimator.weights + settling), beliefs)
 
-    def observe(self) -> bool:
-        """Take in the estimator's latest update. Returns whether the weights have changed."""
+    def observe(self, new: np.ndarray | bool = True) -> None:
+        """Take in the estimator's latest update, for the outputs whose readings are `new`."""
         # While the model is wrong, a surprise says less than the noise alone suggests. Taken at face value, it would
         # throw the weights further than their linearisation holds.
         stds = np.sqrt(self._estimator.mismatch)
-        self._slopes.append(self._estimator.slopes / stds)
-        self._surprises.append(self._estimator.surprises / stds)
-        return len(self._slopes) == INTERVAL and self.flush()
+        self._slopes.append(self._estimator.slopes * new / stds)
+        self._surprises.append(self._estimator.surprises * new / stds)
+        if len(self._slopes) == INTERVAL:
+            self.flush()
 
-    def flush(self) -> bool:
-        """Learn from all that was observed. Returns whether the weights have changed."""
+    def flush(self) -> None:
+        """Learn from all that was observed."""
         if not self._slopes:
-            return False
+            return
         slopes, surprises = np.hstack(self._slopes), np.hstack(self._surprises)
         mismatch = self._estimator.mismatch.max()
         kept = self._forgetting ** len(self._slopes) if mismatch > CONTRADICTED else 1.0
         self._slopes, self._surprises = [], []
         if not np.isfinite(slopes.sum() + surprises.sum()):
-            return False
+            return
         steps = []
         for belief, information, floor, own in zip(
             self._model.beliefs, self._information, self._floors, self._model.by_belief(slopes.T), strict=True
@@ -89,7 +90,6 @@ class Learner(Generic[Learned]):
         self._estimator.weights += step
         # The state is what the filter would have found, had it had these weights all along.
         self._estimator.mean += step @ self._estimator.sensitivity
-        return True
 
 
 def updated(model: Learned, log: pd.DataFrame | Sequence[pd.DataFrame], forgetting: float) -> Learned:

@@ -11,6 +11,7 @@ from gpmpc.data.preparation import Roles
 from gpmpc.data.signals import Signals
 from gpmpc.dynamics.calibration import Calibration
 from gpmpc.dynamics.forecast import Forecast, forecast
+from gpmpc.dynamics.propagation.transition import Propagation
 from gpmpc.dynamics.stages import Causes, Stepper, Term
 from gpmpc.gp.belief import Belief
 from gpmpc.symbolic import Array
@@ -97,6 +98,11 @@ class Model(ABC):
         """How well the weights are known, in consecutive groups that are independent of each other."""
         return ()
 
+    @cached_property
+    def draw_roots(self) -> list[Array]:
+        """For each belief, S such that ξᵀS is a plausible change of weights, if ξ is standard normal."""
+        return [belief.root for belief in self.beliefs]
+
     @property
     def roles(self) -> Roles:
         """The signals' names."""
@@ -116,11 +122,14 @@ class Model(ABC):
         """Values whose last axis runs over the weights, split into those of each belief."""
         return np.split(values, np.cumsum([belief.size for belief in self.beliefs], dtype=int), axis=-1)[:-1]
 
-    def forecast(self, past: pd.DataFrame, future: pd.DataFrame) -> Forecast:
+    def forecast(
+        self, past: pd.DataFrame, future: pd.DataFrame, *, propagation: str | Propagation = "taylor"
+    ) -> Forecast:
         """Predict the outputs in the rows that follow `past`.
 
         Args:
             past: Outputs, inputs and disturbances up to now. One row is enough, if the plant was at rest.
             future: The next rows' inputs and disturbances.
+            propagation: `"mean"`, `"taylor"`, `"unscented"`, `"moment-matching"`, or a function of your own.
         """
-        return forecast(self, past, future)
+        return forecast(self, past, future, propagation)

@@ -16,7 +16,7 @@ Equations = Callable[[Named], Named]
 """From the states, inputs, disturbances and parameters by name, to expressions by name."""
 
 
-_USE_CASADI = "Use casadi.sqrt, casadi.fmax, casadi.if_else and the like, not the math module, max or if."
+USE_CASADI = "Use casadi.sqrt, casadi.fmax, casadi.if_else and the like, not the math module, max or if."
 
 
 def smooth_positive(value: ca.SX, width: float) -> ca.SX:
@@ -102,7 +102,7 @@ class Physics:
         except KeyError as error:
             raise SettingsError(unknown(error.args[0], symbols, "signal in the equations")) from error
         except RuntimeError as error:
-            raise SettingsError(f"The equations cannot be compiled. {_USE_CASADI}") from error
+            raise SettingsError(f"The equations cannot be compiled. {USE_CASADI}") from error
         updated = update.rates(symbols) if isinstance(update, _RungeKutta) else following
         if missing := [name for name in states if name not in updated]:
             raise SettingsError(f"The update gives no next value for {missing}. Return one for every state.")
@@ -119,7 +119,7 @@ class Physics:
             ca.Function("readings", arguments, [ca.vcat(list(read.values()))]),
         )
         if not all(function(*physics.arguments({})).is_regular() for function in (physics.update, physics.readings)):
-            raise SettingsError(f"The equations are not finite at the nominal values. Check those. {_USE_CASADI}")
+            raise SettingsError(f"The equations are not finite at the nominal values. Check those. {USE_CASADI}")
         return physics
 
     @property

@@ -87,9 +87,12 @@ class Stages(NamedTuple):
 def load_arrays(model: "Model", space: Workspace, *, lasting_apart: bool = False) -> None:
     """Write the arrays that learning changes into a workspace, where compiled routines read them.
 
-    With `lasting_apart`, the GPs' variances leave out what the weights' own uncertainty accounts for.
+    With `lasting_apart`, the GPs' variances leave out what the weights' own uncertainty accounts for, and the
+    roots of that uncertainty are written too.
     """
     space.put("weights", model.weights)
+    for index, belief in enumerate(model.beliefs if lasting_apart else ()):
+        space.put(f"root {index}", belief.root)
     for index, term in enumerate(model.terms):
         space.put(f"factor {index}", term.beyond_basis if lasting_apart or term.factor is None else term.factor)
 
@@ -145,11 +148,19 @@ class Stepper:
         self._read = ca.Function("read", [next_state, inputs, next_disturbances, causes.biases, coefficients], [read])
 
     def stages(
-        self, symbol: Callable[[str], ca.MX], states: ca.MX, inputs: ca.MX, disturbances: ca.MX, biases: ca.MX
+        self,
+        symbol: Callable[[str], ca.MX],
+        states: ca.MX,
+        inputs: ca.MX,
+        disturbances: ca.MX,
+        biases: ca.MX,
+        *,
+        errors: bool = True,
     ) -> Stages:
         """One step from each column of `states` and `inputs`.
 
         `disturbances` has one column more, for the time that the last step ends. `biases` is one column.
+        Without `errors`, the error gains are left empty, which saves their time.
         """
         count, weights = states.shape[1], symbol("weights")
         values = ca.vertcat(states, inputs, disturbances[:, :count])
@@ -161,7 +172,7 @@ class Stepper:
             variance = latent_variance(term.kernel, symbol(f"factor {index}"), points, covariances)
             variances.append(dot(term.amplitudes[:, None] ** 2, variance))
             slopes += [gradient(columns(weights[own.tolist(), :], count)) for own in term.weights]
-        stepped = self._step.map(count)(
+        stepped = (self._step if errors else self._step_without_errors).map(count)(
             states,
             inputs,
             disturbances[:, :count],
@@ -192,6 +203,12 @@ class Stepper:
         features = [own for term, own in zip(self._terms, covariances, strict=True) for _ in term.weights]
         by_terms = [dot(own, by_gps[index, :]) for index, own in enumerate(features)]
         return ca.vertcat(by_coefficients, *by_terms)[self._weight_order, :]
+
+    @cached_property
+    def _step_without_errors(self) -> ca.Function:
+        arguments = self._step.sx_in()
+        results, gradient, gains = self._step(*arguments)
+        return ca.Function("step", arguments, [results, gradient, gains[:0, :]])
 
     def _slope_symbols(self, width: int) -> "_Slopes":
         symbols, rows = [ca.SX(0, 1)], [ca.SX(0, width)]

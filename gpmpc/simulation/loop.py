@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from gpmpc.control.chance import Chance
+from gpmpc.control.chance import Constraint
 from gpmpc.control.objective import Term
 from gpmpc.control.protocol import Controller, Decision, Policy, as_controller
 from gpmpc.control.readings import merged_inputs
@@ -26,7 +26,7 @@ def simulate(
     seed: int = 0,
     scenario: str | Scenario | None = None,
     objective: Iterable[Term] | None = None,
-    constraints: Iterable[Chance] | None = None,
+    constraints: Iterable[Constraint] | None = None,
     history: pd.DataFrame | None = None,
     reveal: bool = False,
 ) -> Run:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from gpmpc.control.chance import Chance
+from gpmpc.control.chance import Constraint, limits_in
+from gpmpc.control.formulas import Formula, Quantity, quantity_names
 from gpmpc.control.objective import Term
 from gpmpc.data.signals import signal_values
 from gpmpc.errors import SettingsError
@@ -47,7 +48,7 @@ class Run:
     plant: Plant
     frame: pd.DataFrame
     objective: tuple[Term, ...]
-    constraints: tuple[Chance, ...]
+    constraints: tuple[Constraint, ...]
 
     @property
     def log(self) -> pd.DataFrame:
@@ -72,6 +73,27 @@ class Run:
         own = {name: float(score(self.frame)) for name, score in self.plant.scores.items()}
         return {name: measure(self) for name, measure in _METRICS.items()} | own
 
+    @cached_property
+    def names(self) -> dict[Quantity, str]:
+        """What each quantity of the objective and the constraints is called."""
+        return quantity_names(part.signal for part in (*limits_in(self.constraints), *self.objective))
+
+    def values(self, quantity: Quantity, *, true: bool = False) -> Array:
+        """A signal or a formula at each step, as read or `true`. A formula takes the inputs that led up to a step."""
+        physics = self.plant.physics
+        if isinstance(quantity, str) and quantity in self.frame:
+            noise_free = true and quantity in physics.outputs
+            return signal_values(self.frame, [true_name(quantity) if noise_free else quantity])[:, 0]
+        formula = Formula.compile(quantity, [*self.plant.noise, *physics.inputs, *physics.disturbances])
+        columns = {name: self.values(name, true=true) for name in formula.signals}
+        columns |= {name: np.r_[first, columns[name][:-1]] for name, first in physics.inputs.items() if name in columns}
+        return formula(np.column_stack(list(columns.values())))
+
+    def crossings(self, constraint: Constraint, *, true: bool = False) -> np.ndarray:
+        """Whether the event that a constraint risks happened: in each step, or in each of a `Joint`'s stretches."""
+        crossed = np.any([each.violated(self.values(each.signal, true=true)) for each in constraint.members], axis=0)
+        return np.logical_or.reduceat(crossed, np.arange(0, len(crossed), constraint.steps))
+
     def plot(self) -> "Figure":
         """Outputs with their predicted bands, limits and targets, and the inputs below them."""
         # Importing matplotlib takes longer than many a run.
@@ -83,20 +105,16 @@ class Run:
         metrics = "".join(f"\n  {name}: {value:.4g}" for name, value in self.metrics.items())
         return f"Run of {len(self.frame)} steps on {self.plant.name}{metrics}"
 
-    def _values(self, signal: str, *, true: bool) -> Array:
-        noise_free = true and signal in self.plant.physics.outputs
-        return signal_values(self.frame, [true_name(signal) if noise_free else signal])[:, 0]
-
     def _cost(self) -> float:
         costs = []
         for term in self.objective:
             if term.weight is None:
                 raise SettingsError(f"A run's cost needs a weight on {term}. Give one, or pass an NMPC's objective.")
-            costs.append(term.weight * term.unweighted(self._values(term.signal, true=True)).mean())
+            costs.append(term.weight * term.unweighted(self.values(term.signal, true=True)).mean())
         return float(sum(costs)) if costs else np.nan
 
     def _violation_rate(self, *, true: bool) -> float:
-        rates = [chance.violated(self._values(chance.signal, true=true)).mean() for chance in self.constraints]
+        rates = [self.crossings(constraint, true=true).mean() for constraint in self.constraints]
         return float(max(rates, default=np.nan))
 
     def _input_travel(self) -> float:

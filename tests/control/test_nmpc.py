@@ -76,7 +76,7 @@ def test_risk_comes_true_through_a_dead_time():
     )
     noisy = {"white": gpmpc.Scenario({"load": gpmpc.Drift(0.0, 0.03, time_constant=0.0, clip=9.0)})}
     plant = gpmpc.Plant("delayed", physics, {"y": 0.0}, {"u": (-2.0, 2.0)}, scenarios=noisy)
-    options = {"objective": [Maximize("y"), Move("u")], "constraints": [Chance("y", upper=1.0, adapt=False)]}
+    options = {"objective": [Maximize("y"), Move("u")], "constraints": [Chance("y", upper=1.0)], "calibration": "off"}
     run = gpmpc.simulate(plant, gpmpc.NMPC(learned(plant, rows=600), horizon=10, **options), steps=3000)
     assert run.metrics["violation_rate"] == pytest.approx(0.05, abs=0.02)
     assert run.frame["u"].iloc[50:].std() < 0.4
@@ -101,7 +101,7 @@ def test_one_deep_upset_does_not_wind_the_back_off_up():
     for _ in range(200):
         level = 0.8 * level + 0.2 * (mpc.step({"y": level}).inputs["u"] + 3.0)
     assert level > 0.9
-    assert mpc.quantiles[0] < 2.0
+    assert mpc.back_offs[0].quantile < 2.0
 
 
 def test_pandas_and_numpy_arguments_act_like_plain_ones(cell_model, cell_log):
@@ -120,7 +120,7 @@ def test_back_off_does_not_wind_up(limit):
     options = {"objective": [Track("y", 0.0)], "constraints": [Chance("y", upper=limit)], "bounds": plant.bounds}
     mpc = gpmpc.NMPC(exact_model(plant), **options)
     run = gpmpc.simulate(plant, mpc, steps=200)
-    assert mpc.quantiles == [pytest.approx(1.644854)]
+    assert mpc.back_offs[0].quantile == pytest.approx(1.644854)
     assert run.metrics["failed_steps"] == 0
 
 
@@ -214,7 +214,7 @@ def test_missing_reading_is_skipped_and_named(tank_model):
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda: {"objective": [Track("H1", 1.0)]}, "Unknown output or input 'H1'. Did you mean 'h1'"),
+        (lambda: {"objective": [Track("H1", 1.0)]}, "Unknown signal 'H1'. Did you mean 'h1'"),
         (lambda: {"objective": [Move("h1")]}, "Unknown input 'h1'"),
         (lambda: {"objective": Track("h1", 1.0)}, "in brackets"),
         (lambda: {"objective": []}, "objective is empty"),
@@ -225,7 +225,7 @@ def test_missing_reading_is_skipped_and_named(tank_model):
         (lambda: {"constraints": [Chance("h1", upper=1.0, risk=0)]}, "between 0 and 1"),
         (lambda: {"constraints": [Chance("h1", lower=2.0, upper=1.0)]}, "crossed"),
         (lambda: {"constraints": [Chance("h1")]}, "no limit"),
-        (lambda: {"constraints": [Chance("v1", upper=1.0)]}, "Unknown output 'v1'"),
+        (lambda: {"constraints": [Chance("v1", upper=1.0)]}, "Give it bounds"),
         (lambda: {"bounds": {"v1": (5.0, 1.0)}}, "bounds of 'v1' are crossed"),
         (lambda: {"bounds": {"v1": (np.nan, 1.0)}}, "two numbers"),
         (lambda: {"bounds": {"v3": (0.0, 1.0)}}, "Unknown input 'v3'"),

@@ -1,0 +1,144 @@
+"""Setting what each plan predicted against what was then read, for the back-off rules to learn from."""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpmpc.control.backoff import BackOffRule, RuleMaker, Stake
+from gpmpc.control.chance import MEASURES, Chance, Constraint
+from gpmpc.control.observer import RECALL
+from gpmpc.control.problem import NEGLIGIBLE, Problem
+from gpmpc.dynamics.calibration import REFERENCE, gaussian_width
+from gpmpc.errors import SettingsError
+
+DEEP = 3.0
+"""A crossing by more than this many standard deviations is an upset."""
+
+
+class Claim(NamedTuple):
+    """What one plan said, by side of a limit. Means and spreads are those of the first step that it could affect."""
+
+    limits: list[float]
+    means: list[float]
+    stds: list[float]
+    multipliers: list[float]
+    unreachable: list[bool]
+
+
+class Account:
+    """One constraint's rules, and the stretch of steps that its risk is counted over."""
+
+    def __init__(self, constraint: Constraint, first: int, problem: Problem, make_rule: RuleMaker) -> None:
+        self._steps, self._problem = constraint.steps, problem
+        self.rules: list[BackOffRule] = []
+        self._rows: list[list[int]] = []
+        total = constraint.steps * sum(member.risk for member in constraint.members)
+        for position, member in enumerate(constraint.members, first):
+            self._rows.append([row for row, side in enumerate(problem.sides) if side.constraint == position])
+            share = constraint.risk * member.risk / total / len(member.sides)
+            self.rules.append(_checked(make_rule(self._stake(member, position, constraint.risk, share))))
+        self._predicted = [problem.sides[rows[0]].output for rows in self._rows]
+        self._deep = False
+        self._stretch: list[bool] = []
+        self._publish()
+
+    def is_told_by(self, values: Sequence[float]) -> bool:
+        """Whether these values of the predicted quantities include all of its own."""
+        return all(math.isfinite(values[row]) for row in self._predicted)
+
+    def observe(self, values: Sequence[float], claims: "deque[Claim | None]", age: int) -> None:
+        """Learn from the values of `age` steps ago. The last of the `claims` was made one step ago."""
+        sides, signals = self._problem.sides, self._problem.quantities.predicted
+        latest, scores, depths, unreachable = _claim(claims, age + 1), [], [], False
+        if latest is None:
+            return
+        for rows, output in zip(self._rows, self._predicted, strict=True):
+            claim = _claim(claims, age + sides[rows[0]].reaction)
+            if claim is None:
+                return
+            value, spread = values[output], float(signals.spread[output])
+            mean = float(signals.center[output]) + spread * claim.means[rows[0]]
+            nearer = max(rows, key=lambda row: sides[row].sign * (mean - latest.limits[row]))
+            std = spread * claim.stds[nearer]
+            scores.append(sides[nearer].sign * (value - mean) / std)
+            beyond, row = max((sides[row].sign * (value - latest.limits[row]), row) for row in rows)
+            depths.append(beyond / std)
+            unreachable |= beyond > 0 and latest.unreachable[row]
+        crossed = max(depths) > 0
+        was_deep, self._deep = self._deep, max(depths) > DEEP
+        # Three things say nothing about the back-off, and would wind it up or down: a limit that not even
+        # the plan's mean could reach, an upset too deep for any back-off, and a limit that was slack.
+        slack = not crossed and all(latest.multipliers[row] < NEGLIGIBLE for rows in self._rows for row in rows)
+        if not (unreachable or (was_deep and self._deep) or slack):
+            self._stretch.append(crossed)
+        outcome = None
+        if len(self._stretch) == self._steps:
+            outcome, self._stretch = any(self._stretch), []
+        for rule, score in zip(self.rules, scores, strict=True):
+            rule.observe(score, outcome)
+        self._publish()
+
+    def _publish(self) -> None:
+        for rule, rows in zip(self.rules, self._rows, strict=True):
+            for row in rows:
+                self._problem.space["factors"][row] = rule.factor
+
+    def _stake(self, member: Chance, position: int, risk: float, share: float) -> Stake:
+        model, side = self._problem.model, self._problem.sides[self._rows[-1][0]]
+        outputs = [signal for signal in self._problem.quantities.sources[side.output] if signal < len(model.outputs)]
+
+        def widening(coverage: float) -> float:
+            if model.calibration is None or not outputs:
+                return 1.0
+            widths = model.calibration.width(coverage, np.array([side.reaction]))
+            return float(widths[0, outputs].mean() / gaussian_width(coverage))
+
+        quantile = MEASURES["gaussian"](share) * widening(max(1 - 2 * share, 0.5))
+        return Stake(position, member.measure, risk, share, widening(REFERENCE), quantile)
+
+
+class Ledger:
+    """Keeps the recent plans' claims, since a reading may come late."""
+
+    def __init__(self, constraints: Sequence[Constraint], problem: Problem, make_rule: RuleMaker) -> None:
+        self._space, self._accounts = problem.space, []
+        self.rules: list[BackOffRule] = []
+        for constraint in constraints:
+            self._accounts.append(Account(constraint, len(self.rules), problem, make_rule))
+            self.rules += self._accounts[-1].rules
+        self._claims: deque[Claim | None] = deque(maxlen=RECALL + problem.horizon)
+        outputs, steps = np.array([(side.output, side.reaction - 1) for side in problem.sides], int).reshape(-1, 2).T
+        self._means, self._stds = (problem.output_rows.start + outputs, steps), (outputs, steps)
+
+    def record(self, planned: bool) -> None:
+        """Note this step's plan, which is in the workspace, or that there is none."""
+        space, claim = self._space, None
+        if planned and self._accounts:
+            ends = zip(space["excess"][:, -1].tolist(), space["back_offs"][:, -1].tolist(), strict=True)
+            claim = Claim(
+                space["limits"].tolist(),
+                space["trajectory"][self._means].tolist(),
+                space["stds"][self._stds].tolist(),
+                list(map(max, space["multipliers"].tolist())),
+                [excess > max(back_off, NEGLIGIBLE) for excess, back_off in ends],
+            )
+        self._claims.append(claim)
+
+    def observe(self, values: Sequence[float], age: int = 0, known: Sequence[float] | None = None) -> None:
+        """Take in the predicted quantities of `age` steps ago, of which some may have been `known` before."""
+        for account in self._accounts:
+            if account.is_told_by(values) and not (known and account.is_told_by(known)):
+                account.observe(values, self._claims, age)
+
+
+def _claim(claims: "deque[Claim | None]", age: int) -> Claim | None:
+    return claims[-age] if age <= len(claims) else None
+
+
+def _checked(rule: BackOffRule) -> BackOffRule:
+    if not (hasattr(rule, "factor") and hasattr(rule, "observe")):
+        raise SettingsError(f"A back-off rule needs a factor and observe(score, crossed), but {rule!r} lacks one.")
+    return rule

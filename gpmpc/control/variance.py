@@ -1,0 +1,28 @@
+"""The model's own uncertainty along a plan, as a cost that can be differentiated."""
+
+from collections.abc import Callable, Sequence
+
+import casadi as ca
+
+from gpmpc.dynamics.model import Model
+from gpmpc.dynamics.propagation.first_order import lasting_covariance, linearised
+
+
+def model_variances(model: Model, symbol: Callable[[str], ca.MX], steps: Sequence[tuple[ca.MX, ca.MX, ca.MX]]) -> ca.MX:
+    """The variance of each output (rows) after each step (columns), from what the data left unknown.
+
+    Noise is left out, since no plan can change it. So is what the estimator has corrected: a bias hides the model's
+    error where the plant now is, and would make staying there look certain.
+    """
+    size, outputs = model.state_size + len(model.outputs), len(model.outputs)
+    roots = [symbol(f"draw root {index}") for index in range(len(model.beliefs))]
+    gps = sum(len(term.weights) for term in model.terms)
+    covariance, sensitivity, variances = ca.MX.zeros(size, size), ca.MX.zeros(len(model.weights), size), []
+    for arguments in steps:
+        step = linearised(model, symbol, *arguments)
+        of_gps = slice(outputs, outputs + gps)
+        unknown = step._replace(from_errors=step.from_errors[of_gps, :], variances=step.variances[of_gps, :])
+        _, following, lasting = unknown.after(covariance, sensitivity)
+        variances.append(ca.diag(following[size:, size:] + lasting_covariance(roots, lasting[:, size:])))
+        covariance, sensitivity = following[:size, :size], lasting[:, :size]
+    return ca.hcat(variances)

@@ -1,0 +1,1 @@
+"""Carrying a mean and its uncertainty through a model's steps."""
