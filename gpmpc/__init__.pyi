@@ -43,3 +43,4 @@ from .simulation.scenarios import Scenario as Scenario
 from .simulation.scenarios import Steps as Steps
 from .study.file import read_study as read_study
 from .study.runner import run_study as run_study
+from .study.tuning import tune_back_offs as tune_back_offs

@@ -126,6 +126,11 @@ class NMPC:
         """Each `Chance` limit's rule. Its `factor` is the present back-off, in the model's standard deviations."""
         return self._ledger.rules
 
+    @property
+    def bounds(self) -> Bounds:
+        """(lower, upper) of every input."""
+        return dict(zip(self._model.inputs.names, map(tuple, self._problem.bounds.tolist()), strict=True))
+
     def calibrate(self, calibration: str | Sequence[float] | RuleMaker) -> None:
         """Set the back-offs in another way from now on. What they had learned is dropped."""
         self._make_rule = rule_maker(calibration, len(limits_in(self.constraints)))

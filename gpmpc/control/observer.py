@@ -102,7 +102,8 @@ class Observer:
         expected = self.disturbances if self._seen_disturbances else [math.nan] * len(disturbances)
         kept = self._disturbance_screen.sound(disturbances, expected, [0.0] * len(disturbances))
         self.disturbances = [old if math.isnan(new) else new for old, new in zip(self.disturbances, kept, strict=True)]
-        self._seen_disturbances, self.notes, news = True, self._disturbance_screen.notes, []
+        self._seen_disturbances, self.notes = True, self._disturbance_screen.notes
+        news: list[News] = []
         if not self._running:
             self._rows.clear()
         elif any(ages):

@@ -44,7 +44,7 @@ class Spread:
             shifts, covariances = self._propagator.run(
                 self._estimator, plan[:, problem.input_rows], given, plan[:, : model.state_size], self._gain
             )
-            space["shifts"][:], space["covariances"][:] = shifts.T, np.hstack(covariances)
+            space["shifts"][:], space["covariances"][:] = shifts.T, np.concatenate(covariances, axis=1)
         self._back_off.run()
 
     def _first_order(self) -> list[ca.MX]:

@@ -8,26 +8,31 @@ from gpmpc.control.nmpc import NMPC
 from gpmpc.control.protocol import Controller
 from gpmpc.dynamics.model import Model
 from gpmpc.errors import SettingsError, require_known
+from gpmpc.study.plugins import resolved
 from gpmpc.study.settings import FixedSettings, NMPCSettings, PISettings
+from gpmpc.study.tuning import tune_back_offs
 
 if TYPE_CHECKING:
     from gpmpc.study.trial import Trial
 
+MONTE_CARLO = "monte-carlo"
 
-def build_controller(trial: "Trial", name: str) -> Controller:
-    """A new controller, with the study's task and limits."""
-    match settings := trial.study.controllers[name]:
+
+def build_controller(trial: "Trial", name: str, scenario: str, risk: float | None = None) -> Controller:
+    """A new controller, with the study's task and limits, or with this `risk` for each of them."""
+    match settings := trial.study.controllers[name].within(scenario):
         case FixedSettings():
             return Fixed(_held(trial, settings.inputs))
         case PISettings():
             return _pi(trial, settings)
         case NMPCSettings():
-            return _nmpc(trial, settings)
+            return _nmpc(trial, settings, risk)
 
 
 def _pi(trial: "Trial", settings: PISettings) -> PI:
     rates = trial.study.control.rate_limits
     require_known([settings.output], trial.plant(0).noise, "output")
+    require_known(settings.feedforward, [*trial.plant(0).noise, *trial.plant(0).measured], "measured signal")
     require_known([settings.input, *rates], trial.model.inputs.names, "input")
     return PI(
         **settings.options("kind", "hold"),
@@ -37,7 +42,7 @@ def _pi(trial: "Trial", settings: PISettings) -> PI:
     )
 
 
-def _nmpc(trial: "Trial", settings: NMPCSettings) -> NMPC:
+def _nmpc(trial: "Trial", settings: NMPCSettings, risk: float | None) -> NMPC:
     model: Model = trial.model
     options, bounds = trial.study.control.options("objective", "constraints", "bounds"), trial.bounds
     if settings.kind == "oracle":
@@ -46,8 +51,24 @@ def _nmpc(trial: "Trial", settings: NMPCSettings) -> NMPC:
         # True equations have no bias to estimate or weights to learn, and inputs that the study leaves out stay put.
         options |= {"bias_gain": 0.0, "forgetting": None}
         bounds = {name: bounds.get(name, (value, value)) for name, value in plant.physics.inputs.items()}
-    options |= settings.options("kind")
-    return NMPC(model, objective=trial.objective, constraints=trial.constraints, bounds=bounds, **options)
+    options |= settings.options("kind", "measure", "extra_objective")
+    options |= {
+        key: resolved(options[key], trial.study.folder) for key in ("propagation", "calibration") if key in options
+    }
+    tuned = options.get("calibration") == MONTE_CARLO and options.pop("calibration")
+    mpc = NMPC(
+        model,
+        objective=[*trial.objective, *(term.build() for term in settings.extra_objective)],
+        constraints=[each.build(risk=risk, measure=settings.measure) for each in trial.study.control.constraints],
+        bounds=bounds,
+        **options,
+    )
+    if tuned:
+        key = settings.model_dump_json(), risk
+        if key not in trial.tuned:
+            trial.tuned[key] = tune_back_offs(mpc, trial.log.iloc[: trial.training_rows]).factors
+        mpc.calibrate(trial.tuned[key])
+    return mpc
 
 
 def _held(trial: "Trial", given: dict[str, float]) -> dict[str, float]:

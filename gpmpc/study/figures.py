@@ -1,5 +1,6 @@
 """The figures that compare controllers."""
 
+import textwrap
 from collections.abc import Mapping
 from itertools import cycle
 
@@ -24,6 +25,26 @@ def score_against_violations(metrics: pd.DataFrame, metric: str, risk: float, un
             names.append(str(name))
         axes.set(xlabel="readings beyond the limit (%)", ylabel=label(metric, units))
         figure.legend(handles, names, loc="outside right center")
+    return figure
+
+
+def price_of_safety(prices: pd.DataFrame, units: Mapping[str, str]) -> Figure:
+    """Against the risk asked for: the rates realised with their intervals, and the metric in the last column."""
+    metric, asked = prices.columns[-1], 100 * prices["asked"].unique()
+    with panels(1, 2, height=3.0, sharex=True) as (figure, ((rates, scores),)):
+        handles, names = rates.plot(asked, asked, "--", color=RED), ["as asked"]
+        for (scenario, own), colour in zip(prices.groupby("scenario", sort=False), cycle(PALETTE)):
+            for (event, rows), marker in zip(own.groupby("event", sort=False), cycle("osD^v")):
+                realised, low, high = (100 * rows[column] for column in ("realised", "low", "high"))
+                errors = [realised - low, high - realised]
+                handles.append(
+                    rates.errorbar(asked, realised, errors, fmt=marker, color=colour, markersize=4, capsize=2)
+                )
+                names.append(textwrap.fill(f"{scenario}: {event}", 45))
+            scores.plot(asked, rows[metric], "o-", color=colour, markersize=4)
+        rates.set(xlabel="risk asked for (%)", ylabel="rate realised (%)", xticks=asked, ylim=(0, None))
+        scores.set(xlabel="risk asked for (%)", ylabel=label(metric, units))
+        figure.legend(handles, names, loc="outside upper center", ncols=3)
     return figure
 
 

@@ -34,9 +34,10 @@ def read_study(source: PathLike) -> Study:
         ) from None
     except ValidationError as error:
         raise SettingsError("\n  ".join([f"{path} cannot be run:", *map(_describe, error.errors())])) from None
+    study = study.model_copy(update={"folder": (path.parent / study.folder).absolute()})
     if study.log is None:
         return study
-    log = study.log.model_copy(update={"path": path.parent / _expand(study.log.path)})
+    log = study.log.model_copy(update={"path": study.folder / _expand(study.log.path)})
     return study.model_copy(update={"log": log})
 
 

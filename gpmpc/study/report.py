@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from gpmpc.study import figures, model_figures
+from gpmpc.study.rates import constraint_names
+from gpmpc.study.settings import SWEPT_SEEDS
 from gpmpc.study.statistics import verdicts
 from gpmpc.study.templating import TEMPLATES
 from gpmpc.style import embedded
@@ -26,6 +28,11 @@ def render_report(results: "Results") -> str:
         scenarios=[
             _scenario(results, str(name), rows) for name, rows in results.metrics.groupby("scenario", sort=False)
         ],
+        events=list(zip(constraint_names(trial.constraints()), trial.constraints(), strict=True)),
+        swept_seeds=SWEPT_SEEDS,
+        risks=results.risks,
+        prices=results.prices,
+        price_figure=len(results.prices) and embedded(figures.price_of_safety(results.prices, plant.units)),
         validation=validation,
         model_figure=embedded(model_figures.model_against_data(validation, plant.units)),
         time_figure=embedded(figures.step_times(results.metrics)),
@@ -36,8 +43,8 @@ def _scenario(results: "Results", name: str, metrics: pd.DataFrame) -> dict[str,
     trial, study = results.trial, results.trial.study
     by_controller = metrics.drop(columns=["scenario", "seed"]).groupby("controller", sort=False)
     trade_off = None
-    if trial.constraints:
-        risk = max(chance.risk for chance in trial.constraints)
+    if constraints := trial.constraints():
+        risk = max(each.risk for each in constraints)
         trade_off = embedded(
             figures.score_against_violations(metrics, study.verdict.metric, risk, trial.plant(0).units)
         )

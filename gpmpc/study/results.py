@@ -18,6 +18,9 @@ class Results:
 
     Attributes:
         metrics: One row per scenario, controller and seed.
+        risks: One row per scenario, controller and constraint: the risk `asked`, and the rate `realised` with its
+            95 % interval from `low` to `high`.
+        prices: The same for the first GP-NMPC at each of the study's `risks`, with the verdict's metric.
         examples: The run of seed 0, by (scenario, controller).
         jobs: How many processes ran at once, which bears on the step times.
     """
@@ -25,6 +28,8 @@ class Results:
     trial: Trial
     validation: Validation
     metrics: pd.DataFrame
+    risks: pd.DataFrame
+    prices: pd.DataFrame
     examples: dict[tuple[str, str], Run]
     jobs: int
 

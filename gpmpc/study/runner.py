@@ -5,21 +5,36 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import product
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from gpmpc.dynamics.validation import Validation
 from gpmpc.errors import require_count, require_known
 from gpmpc.progress import Progress
 from gpmpc.simulation.run import Run
 from gpmpc.study.controllers import build_controller
+from gpmpc.study.rates import risk_table
 from gpmpc.study.results import Results
-from gpmpc.study.settings import Study
+from gpmpc.study.settings import SWEPT_SEEDS, Study
 from gpmpc.study.trial import Trial
 
-Case = tuple[str, str, int]
-"""A scenario, a controller and a seed."""
 
-Finished = tuple[dict[str, float], pd.DataFrame | None]
+class Case(NamedTuple):
+    """A controller in a scenario, asked for the study's own risks or for another `risk`."""
+
+    scenario: str
+    controller: str
+    risk: float | None = None
+
+
+class Finished(NamedTuple):
+    """What is kept of a run: its crossings of each constraint, and for an example its frame."""
+
+    metrics: dict[str, float]
+    crossings: list[np.ndarray]
+    frame: pd.DataFrame | None
 
 
 def run_study(study: Study, *, seeds: int | None = None, jobs: int = 1, progress: Progress | None = None) -> Results:
@@ -37,37 +52,59 @@ def run_study(study: Study, *, seeds: int | None = None, jobs: int = 1, progress
     tell = progress or (lambda *_: None)
     tell("Fitting the model", 0, 0)
     trial = Trial.prepare(study, tell)
+    cases = [Case(*pair) for pair in product(trial.scenarios(), study.controllers)]
+    if study.ours and study.control.constraints:
+        cases += [
+            Case(scenario, study.ours, risk) for scenario in trial.scenarios() for risk in sorted(set(study.risks))
+        ]
     # A mistake in any controller or metric should show now, and not after the runs before it.
-    for name in study.controllers:
-        build_controller(trial, name)
+    tell("Building the controllers", 0, 0)
     require_known([study.verdict.metric], Run.metric_names(trial.plant(0)), "metric")
-    cases: list[Case] = list(product(trial.scenarios(), study.controllers, range(seeds)))
-    tell("Validating the model", 0, len(cases))
+    for case in cases:
+        build_controller(trial, case.controller, case.scenario, case.risk)
+    runs = [(case, seed) for case in cases for seed in range(min(seeds, SWEPT_SEEDS) if case.risk else seeds)]
+    tell("Validating the model", 0, len(runs))
     validation = trial.validate()
 
-    rows, examples = [], {}
-    tell("Running the controllers", 0, len(cases))
-    for (scenario, name, seed), (metrics, frame) in zip(cases, _run_all(trial, cases, jobs), strict=True):
-        rows.append({"controller": name, "scenario": scenario, "seed": seed, **metrics})
-        if frame is not None:
-            examples[scenario, name] = Run(trial.plant(seed), frame, trial.objective, trial.constraints)
-        tell(f"Ran {name}, seed {seed}", len(rows), len(cases))
-    return Results(trial, validation, pd.DataFrame(rows), examples, jobs)
+    finished: dict[Case, list[Finished]] = {case: [] for case in cases}
+    tell("Running the controllers", 0, len(runs))
+    for done, ((case, seed), run) in enumerate(zip(runs, _run_all(trial, runs, jobs), strict=True), 1):
+        finished[case].append(run)
+        tell(f"Ran {case.controller}, seed {seed}", done, len(runs))
+    return _results(trial, validation, finished, jobs)
 
 
-def _run_all(trial: Trial, cases: list[Case], jobs: int) -> Iterator[Finished]:
+def _results(trial: Trial, validation: Validation, finished: dict[Case, list[Finished]], jobs: int) -> Results:
+    metrics, risks, prices, examples = [], [], [], {}
+    for (scenario, name, risk), runs in finished.items():
+        labels, constraints = {"controller": name, "scenario": scenario}, trial.constraints(risk)
+        rows = [labels | {"seed": seed} | run.metrics for seed, run in enumerate(runs)]
+        rates = risk_table(constraints, [run.crossings for run in runs], **labels)
+        if risk:
+            metric = trial.study.verdict.metric
+            prices += [{**rate, metric: np.mean([run.metrics[metric] for run in runs])} for rate in rates]
+        else:
+            metrics += rows
+            risks += rates
+        if runs[0].frame is not None:
+            examples[scenario, name] = Run(trial.plant(0), runs[0].frame, trial.objective, constraints)
+    return Results(trial, validation, pd.DataFrame(metrics), pd.DataFrame(risks), pd.DataFrame(prices), examples, jobs)
+
+
+def _run_all(trial: Trial, runs: list[tuple[Case, int]], jobs: int) -> Iterator[Finished]:
     if jobs == 1:
-        yield from map(partial(_run_case, trial), cases)
+        yield from map(partial(_run_one, trial), runs)
         return
     # Forking is unsafe once torch has started its threads.
-    pool = ProcessPoolExecutor(min(jobs, len(cases)), multiprocessing.get_context("spawn"))
+    pool = ProcessPoolExecutor(min(jobs, len(runs)), multiprocessing.get_context("spawn"))
     try:
-        yield from pool.map(partial(_run_case, trial), cases)
+        yield from pool.map(partial(_run_one, trial), runs)
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _run_case(trial: Trial, case: Case) -> Finished:
-    scenario, name, seed = case
-    run = trial.run(name, scenario, seed)
-    return run.metrics, run.frame if seed == 0 else None
+def _run_one(trial: Trial, which: tuple[Case, int]) -> Finished:
+    case, seed = which
+    run = trial.run(case.controller, case.scenario, seed, case.risk)
+    example = seed == 0 and case.risk is None
+    return Finished(run.metrics, list(map(run.crossings, run.constraints)), run.frame if example else None)

@@ -3,13 +3,17 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from gpmpc.control.chance import Chance
-from gpmpc.control.objective import Maximize, Minimize, Move, Term, Track
+from gpmpc.control.chance import Chance, Constraint, Joint
+from gpmpc.control.objective import Maximize, Minimize, Move, Term, Track, Variance
 from gpmpc.errors import unknown
 
+SWEPT_SEEDS = 5
+"""The price of safety is measured on at most this many seeds."""
+
 Ranges = dict[str, tuple[float, float]]
+TERMS: dict[str, Any] = {term.__name__.lower(): term for term in (Track, Move, Maximize, Minimize, Variance)}
 
 
 class Section(BaseModel):
@@ -78,6 +82,7 @@ class TermSettings(Section):
     move: str | None = None
     maximize: str | None = None
     minimize: str | None = None
+    variance: str | None = None
     target: float | None = None
     weight: float | None = None
 
@@ -90,31 +95,39 @@ class TermSettings(Section):
         """The term itself."""
         kinds = self.options("target", "weight")
         if len(kinds) != 1:
-            raise ValueError("A term takes exactly one of track, move, maximize and minimize.")
+            raise ValueError("A term takes exactly one of track, move, maximize, minimize and variance.")
         if (self.track is None) != (self.target is None):
             raise ValueError("A track term needs a target, and no other term takes one.")
         ((kind, signal),) = kinds.items()
-        term: Any = {"track": Track, "move": Move, "maximize": Maximize, "minimize": Minimize}[kind]
-        return term(signal, **self.options(kind))
+        return TERMS[kind](signal, **self.options(kind))
 
 
-class ChanceSettings(Section):
-    """The options of `Chance`."""
+class ConstraintSettings(Section):
+    """The options of `Chance`, or those of `Joint` with its members as `joint`."""
 
-    signal: str
+    signal: str | dict[str, float] | None = None
     lower: float | None = None
     upper: float | None = None
     risk: float | None = None
-    adapt: bool | None = None
+    measure: str | None = None
+    joint: list["ConstraintSettings"] | None = None
+    steps: PositiveInt | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         self.build()
         return self
 
-    def build(self) -> Chance:
-        """The constraint itself."""
-        return Chance(**self.options())
+    def build(self, *, risk: float | None = None, measure: str | None = None) -> Constraint:
+        """The constraint itself, or the same with another risk or measure."""
+        options: dict[str, Any] = self.options("joint") | ({"risk": risk} if risk else {})
+        if self.joint is not None and set(options) <= {"risk", "steps"}:
+            members: Any = [member.build(measure=measure) for member in self.joint]
+            return Joint(members, **options)
+        if self.joint is not None or self.signal is None or self.steps:
+            raise ValueError("A constraint has a signal and its limits, or else joint = [...] with risk and steps.")
+        options |= {"measure": measure} if measure else {}
+        return Chance(**options)
 
 
 class Tuning(Section):
@@ -123,35 +136,63 @@ class Tuning(Section):
     horizon: PositiveInt | None = None
     blocks: list[PositiveInt] | dict[str, list[PositiveInt]] | None = None
     terminal_cost: bool | None = None
+    propagation: str | None = None
     feedback_delay: PositiveInt | None = None
+    lqr: bool | dict[str, float] | None = None
+    calibration: str | list[float] | None = None
     bias_gain: float | None = None
     forgetting: float | None = None
     solver: str | None = None
+    time_budget: PositiveFloat | None = None
 
 
 class ControlSettings(Tuning):
     """The task that every controller is judged on, and the tuning that the NMPCs share."""
 
     objective: list[TermSettings]
-    constraints: list[ChanceSettings] = []
+    constraints: list[ConstraintSettings] = []
     bounds: Ranges = {}
     rate_limits: dict[str, float] = {}
 
 
-class NMPCSettings(Tuning):
-    """An NMPC on the fitted model, or on the plant's true equations and state."""
+class Retunable(Section):
+    """A controller, which may have other settings in some scenarios."""
+
+    retuned: dict[str, dict[str, Any]] | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for scenario in self.retuned or ():
+            self.within(scenario)
+        return self
+
+    def within(self, scenario: str) -> Self:
+        """The settings for this scenario."""
+        changes = (self.retuned or {}).get(scenario, {})
+        return self.model_validate(self.options("retuned") | changes)
+
+
+class NMPCSettings(Tuning, Retunable):
+    """An NMPC on the fitted model, or on the plant's true equations and state.
+
+    Attributes:
+        measure: Of risk, in place of each limit's own.
+        extra_objective: Terms that it plans with, but is not judged on.
+    """
 
     kind: Literal["gp-nmpc", "oracle"]
+    measure: str | None = None
+    extra_objective: list[TermSettings] = []
 
 
-class FixedSettings(Section):
+class FixedSettings(Retunable):
     """Constant inputs. One that is left out stays at its mean in the training log."""
 
     kind: Literal["fixed"]
     inputs: dict[str, float] = {}
 
 
-class PISettings(Section):
+class PISettings(Retunable):
     """The options of `PI`."""
 
     kind: Literal["pi"]
@@ -161,6 +202,7 @@ class PISettings(Section):
     proportional: float = 0.0
     integral: float
     hold: dict[str, float] = {}
+    feedforward: dict[str, float] = {}
 
 
 ControllerSettings = Annotated[NMPCSettings | FixedSettings | PISettings, Field(discriminator="kind")]
@@ -175,7 +217,12 @@ class VerdictSettings(Section):
 
 
 class Study(Section):
-    """A whole study: a plant or a log, the model to fit, the task, and the controllers to compare."""
+    """A whole study: a plant or a log, the model to fit, the task, and the controllers to compare.
+
+    Attributes:
+        risks: The first GP-NMPC is also run at each of these, to show the price of safety.
+        folder: Where the files that it names lie.
+    """
 
     title: str = "Study"
     plant: str | None = None
@@ -190,6 +237,13 @@ class Study(Section):
         {"fixed": FixedSettings(kind="fixed"), "gp-nmpc": NMPCSettings(kind="gp-nmpc")}, min_length=1
     )
     verdict: VerdictSettings = VerdictSettings()
+    risks: list[Annotated[float, Field(gt=0, lt=1)]] = [0.01, 0.05, 0.1, 0.2]
+    folder: Path = Field(Path(), exclude=True)
+
+    @property
+    def ours(self) -> str | None:
+        """The first GP-NMPC."""
+        return next((name for name, settings in self.controllers.items() if settings.kind == "gp-nmpc"), None)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

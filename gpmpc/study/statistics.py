@@ -27,7 +27,7 @@ def paired_difference(first: pd.Series, second: pd.Series) -> Difference:
 def verdicts(study: Study, metrics: pd.DataFrame) -> list[str]:
     """For one scenario's rows: sentences that set the first GP-NMPC against each other controller."""
     names = list(study.controllers)
-    ours = next((name for name in names if study.controllers[name].kind == "gp-nmpc"), names[0])
+    ours = study.ours or names[0]
     scores = metrics.pivot(index="seed", columns="controller", values=study.verdict.metric)
     return [
         _sentence(ours, other, paired_difference(scores[ours], scores[other]), study.verdict)

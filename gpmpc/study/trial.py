@@ -1,11 +1,11 @@
 """A study with its model fitted: everything that one run needs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
 from gpmpc.control.actuators import Bounds
-from gpmpc.control.chance import Chance
+from gpmpc.control.chance import Constraint
 from gpmpc.control.objective import Term, weighted_terms
 from gpmpc.data.records import time_unit
 from gpmpc.data.tables import read_table
@@ -23,19 +23,22 @@ from gpmpc.simulation.surrogate import plant_from_model
 from gpmpc.study.controllers import build_controller
 from gpmpc.study.holdout import training_rows, validated
 from gpmpc.study.settings import Study
-
-HISTORY_ROWS = 100
-"""How much of the log a controller sees before it takes over the log's model."""
+from gpmpc.study.tuning import HISTORY_ROWS
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """The study, its log, and the model that was fitted on the first `training_rows` of that log."""
+    """The study, its log, and the model that was fitted on the first `training_rows` of that log.
+
+    Attributes:
+        tuned: The back-offs that were tuned by Monte Carlo, by a controller's settings and risk.
+    """
 
     study: Study
     log: pd.DataFrame
     training_rows: int
     model: LearnedModel
+    tuned: dict[tuple[str, float | None], list[float]] = field(default_factory=dict)
 
     @classmethod
     def prepare(cls, study: Study, progress: Progress | bool = False) -> "Trial":
@@ -55,10 +58,9 @@ class Trial:
         """The terms, weighted once, so that every controller is given and judged by the same."""
         return weighted_terms([term.build() for term in self.study.control.objective], self.model)
 
-    @property
-    def constraints(self) -> tuple[Chance, ...]:
-        """The limits on outputs."""
-        return tuple(chance.build() for chance in self.study.control.constraints)
+    def constraints(self, risk: float | None = None) -> tuple[Constraint, ...]:
+        """The limits, with their own risks or with this one."""
+        return tuple(each.build(risk=risk) for each in self.study.control.constraints)
 
     @property
     def bounds(self) -> Bounds:
@@ -71,7 +73,8 @@ class Trial:
     def scenarios(self) -> list[str]:
         """Those of the study, or else the plant's first."""
         available = list(self.plant(0).scenarios)
-        require_known(self.study.scenarios or (), available, "scenario")
+        retuned = [name for settings in self.study.controllers.values() for name in settings.retuned or ()]
+        require_known([*(self.study.scenarios or ()), *retuned], available, "scenario")
         return self.study.scenarios or available[:1]
 
     def validate(self) -> Validation:
@@ -85,16 +88,16 @@ class Trial:
         plant = plant_from_model(self.model.draw(seed), self._history, self.log.iloc[self.training_rows :], self.bounds)
         return replace(plant, units={"time": time_unit(self.log)})
 
-    def run(self, name: str, scenario: str, seed: int) -> Run:
-        """One controller in one scenario."""
+    def run(self, name: str, scenario: str, seed: int, risk: float | None = None) -> Run:
+        """One controller in one scenario, asked for the study's risks or for this one."""
         return simulate(
             self.plant(seed),
-            build_controller(self, name),
+            build_controller(self, name, scenario, risk),
             steps=self.study.steps,
             seed=seed,
             scenario=scenario,
             objective=self.objective,
-            constraints=self.constraints,
+            constraints=self.constraints(risk),
             history=self._history if self.study.log else None,
             reveal=self.study.controllers[name].kind == "oracle",
         )
