@@ -82,7 +82,8 @@ class Adaptive:
 
     @property
     def factor(self) -> float:
-        return self.quantile * self.size
+        # A size from few readings may be too small. This is Student's allowance for that, to first order.
+        return self.quantile * self.size * (1 + (min(self.quantile, REACH) ** 2 + 1) / (4 * self._readings))
 
     def observe(self, score: float, crossed: bool | None) -> None:
         stake, standard = self._stake, score / self.size

@@ -16,7 +16,7 @@ from gpmpc.dynamics.response import CORNER, CURVE, CURVE_RATE, NO_LIMIT, Respons
 from gpmpc.dynamics.rest import Rest
 from gpmpc.dynamics.stages import Causes, Term
 from gpmpc.gp.belief import Belief
-from gpmpc.symbolic import Array, gather
+from gpmpc.symbolic import Array, gather, sparse
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,11 +64,20 @@ class _Place(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class StateSpaceModel(LearnedModel):
-    """The state holds each channel's own, and then the given signals' values over their dead times."""
+    """The state holds each channel's own, and then the given signals' values over their dead times.
+
+    Attributes:
+        noise_mixing: From the independent noises to those of the states, if outputs share some of their error.
+    """
 
     stored_as = "state-space"
 
     channels: tuple[Channel, ...]
+    noise_mixing: Array | None = None
+
+    def __post_init__(self) -> None:
+        if self.noise_mixing is not None:
+            freeze_arrays(self, "noise_mixing")
 
     @property
     def kind(self) -> str:
@@ -127,7 +136,8 @@ class StateSpaceModel(LearnedModel):
             following += [linear @ ca.vertcat(own[: response.order], given, 1) + change]
             following += [pole * own[-1] for pole in channel.wander[:1].tolist()]
         memory = self._memory.shifted(state[self._hidden :, :], ca.vertcat(inputs, disturbances), None)
-        return ca.vertcat(ca.vcat(following) + causes.noises, memory)
+        noises = causes.noises if self.noise_mixing is None else sparse(self.noise_mixing) @ causes.noises
+        return ca.vertcat(ca.vcat(following) + noises, memory)
 
     def read(self, state: ca.SX, inputs: ca.SX, disturbances: ca.SX, causes: Causes) -> ca.SX:
         outputs = []
@@ -157,7 +167,7 @@ class StateSpaceModel(LearnedModel):
         return [
             f"{name}: {channel.response}, sensor noise {spread * channel.sensor_noise**0.5:.3g}"
             for name, spread, channel in zip(self.outputs.names, self.outputs.spread, self.channels, strict=True)
-        ]
+        ] + ["the outputs share slow errors, so a reading of one corrects the others"] * (self.noise_mixing is not None)
 
     @classmethod
     def from_tree(cls, tree: Tree) -> Self:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from gpmpc.dynamics.fitting.coherence import with_shared_noise
 from gpmpc.dynamics.fitting.draft import Draft
 from gpmpc.dynamics.fitting.noise import bias_entry, fit_noise
 from gpmpc.dynamics.fitting.search import Committee
@@ -25,7 +26,8 @@ class StateSpaceFit:
 
     @cached_property
     def model(self) -> StateSpaceModel:
-        return self._model([self._unsmoothed(output, found.distilled) for output, found in enumerate(self._committees)])
+        drafts = [self._unsmoothed(output, found.distilled) for output, found in enumerate(self._committees)]
+        return with_shared_noise(self._model(drafts), drafts, self._task.records)
 
     @property
     def fitted_rows(self) -> int:
