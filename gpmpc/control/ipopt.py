@@ -1,7 +1,5 @@
 """The same problem handed to IPOPT with exact derivatives: the reference solver."""
 
-import time
-
 import casadi as ca
 import numpy as np
 
@@ -80,6 +78,4 @@ class Ipopt:
             self._assess.run()
             if np.allclose(space["back_offs"], used, rtol=0, atol=1e-6):
                 return Outcome(True, "converged", iterations)
-            if time.perf_counter() > deadline:
-                return Outcome(True, "time budget reached", iterations)
         return Outcome(True, "iteration limit reached", iterations)

@@ -63,9 +63,10 @@ class Account:
             mean = float(signals.center[output]) + spread * claim.means[rows[0]]
             nearer = max(rows, key=lambda row: sides[row].sign * (mean - latest.limits[row]))
             std = spread * claim.stds[nearer]
-            scores.append(sides[nearer].sign * (value - mean) / std)
+            # What a prediction holds certain has no scale for a rule to correct.
+            scores.append(sides[nearer].sign * (value - mean) / std if std else 0.0)
             beyond, row = max((sides[row].sign * (value - latest.limits[row]), row) for row in rows)
-            depths.append(beyond / std)
+            depths.append(beyond / (std or spread))
             unreachable |= beyond > 0 and latest.unreachable[row]
         crossed = max(depths) > 0
         was_deep, self._deep = self._deep, max(depths) > DEEP

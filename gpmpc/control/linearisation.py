@@ -35,7 +35,7 @@ class Linearisation(NamedTuple):
     @classmethod
     def at_center(cls, model: Model, quantities: Quantities) -> "Linearisation":
         """The model about its signals' typical values, in internal units."""
-        state, _ = model.initial_state(np.zeros((1, len(model.signals))))
+        state = model.initial_state(np.zeros((1, len(model.signals)))).mean
         at = state, 0 * model.inputs.center, columns(0 * model.disturbances.center, 2), 0 * model.bias_drift
         state, inputs, disturbances, biases = (ca.MX(ca.DM(value)) for value in at)
         stages = model.stepper.stages(constants(model), state, inputs, disturbances, biases)

@@ -217,6 +217,8 @@ class NMPC:
         if not (isinstance(self._budget, int | float) and self._budget > 0):
             raise SettingsError(f"time_budget is {self._budget!r}. Give a positive number of seconds.")
         require_known([self.solver], SOLVERS, "solver")
+        if self.solver == "ipopt" and self._budget < math.inf:
+            raise SettingsError("IPOPT has no safe plan until it ends, so it cannot keep a time budget. Use 'sqp'.")
         require_finite(bias_gain, "bias_gain")
         if not 0 <= bias_gain < 1:
             raise SettingsError(f"bias_gain is {bias_gain}. Choose it from 0 up to, but not including, 1.")

@@ -8,12 +8,18 @@ import casadi as ca
 import numpy as np
 
 from gpmpc.control.feedback import Feedback
-from gpmpc.control.problem import NEGLIGIBLE, Problem
+from gpmpc.control.problem import Problem
 from gpmpc.dynamics.estimator import Estimator
 from gpmpc.dynamics.propagation.first_order import lasting_covariance, linearised
 from gpmpc.dynamics.propagation.methods import Propagator
 from gpmpc.dynamics.propagation.transition import Propagation
-from gpmpc.symbolic import columns, dot
+from gpmpc.symbolic import Array, columns, dot
+
+NOTICEABLE = 0.05
+"""A change of the inputs below this, in their spreads, is taken to leave the back-offs as they are."""
+
+TRACE = 1e-6
+"""The back-off of a quantity that is certain, so that rounding does not count as crossing its limit."""
 
 
 class Spread:
@@ -35,8 +41,17 @@ class Spread:
             shifts, covariances = space.symbol("shifts"), ca.horzsplit(space.symbol("covariances"), read)
         self._back_off = space.routine(**self._back_offs(shifts, covariances, feedback.input_quantile))
 
+    @property
+    def _inputs(self) -> Array:
+        return self._problem.space["trajectory"][self._problem.input_rows, : self._window]
+
+    def is_stale(self) -> bool:
+        """Whether the inputs within the window have moved since the last refresh."""
+        return bool(abs(self._inputs - self._inputs_followed).max() > NOTICEABLE)
+
     def refresh(self) -> None:
         """Follow the trajectory as it now is."""
+        self._inputs_followed = self._inputs.copy()
         if self._propagator:
             problem, space, window = self._problem, self._problem.space, self._window
             plan, model = space["trajectory"][:, :window].T, problem.model
@@ -74,14 +89,14 @@ class Spread:
         def held(by_step: list[ca.MX]) -> ca.MX:
             return ca.horzcat(*by_step, columns(by_step[-1], problem.horizon - self._window))
 
-        # A limit on certain quantities keeps a trace of a back-off, so that rounding does not count as crossing it.
         variances = [ca.sum1(slope * dot(own, slope)).T for slope, own in zip(slopes, covariances, strict=True)]
-        stds = held([ca.sqrt(ca.fabs(own) + (NEGLIGIBLE / 10) ** 2) for own in variances])
+        stds = held([ca.sqrt(ca.fabs(own)) for own in variances])
         moved = held([ca.mtimes(slope[:outputs, :].T, shifts[:, step]) for step, slope in enumerate(slopes)])
         limited, signs = [side.output for side in problem.sides], [side.sign for side in problem.sides]
         return {
             "stds": stds,
             "back_offs": columns(symbol("factors"), problem.horizon) * stds[limited, :]
-            + columns(signs, problem.horizon) * moved[limited, :],
+            + columns(signs, problem.horizon) * moved[limited, :]
+            + TRACE,
             "margins": held([input_quantile * ca.sqrt(ca.fabs(ca.diag(own)[outputs:])) for own in covariances]),
         }

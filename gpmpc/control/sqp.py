@@ -20,9 +20,6 @@ BACKTRACKS = 6
 REFRESHES = 5
 """Back-offs follow the plan for this many iterations. They are then frozen, so that the two cannot chase each other."""
 
-NOTICEABLE = 0.02
-"""A step shorter than this, in spreads of the inputs, leaves the back-offs as they are."""
-
 
 class SQP:
     """Solves the problem by multiple shooting, in at most `max_iterations` steps from the last plan.
@@ -50,10 +47,10 @@ class SQP:
         self._damping[0] = LEAST_DAMPING
 
     def solve(self, deadline: float) -> Outcome:
-        space, moved, started = self._space, math.inf, time.perf_counter()
+        space, started = self._space, time.perf_counter()
         self._linearise.run()
         for iteration in range(1, self._max_iterations + 1):
-            if iteration <= REFRESHES and moved > NOTICEABLE:
+            if iteration == 1 or (iteration <= REFRESHES and self._spread.is_stale()):
                 self._spread.refresh()
             assessment = self._solve_qp()
             if not assessment.solved:
@@ -62,7 +59,7 @@ class SQP:
 
             gap = space["largest_gap"][0]
             np.add(space["start"], space["direction"], out=space["trajectory"])
-            if (moved := max(assessment.size, gap)) < TOLERANCE:
+            if max(assessment.size, gap) < TOLERANCE:
                 return Outcome(True, "converged", iteration)
             if iteration == self._max_iterations and not self._economic:
                 self.reset()

@@ -73,8 +73,9 @@ class Estimator:
     def start(self, rows: Array) -> None:
         """Begin at the last of these rows of (outputs, inputs, disturbances). See `Model.initial_state`."""
         model, biases = self.model, (0, len(self.drift))
-        state, covariance = model.initial_state(model.signals.scale(rows))
-        self.mean[:], self.covariance[:], self.sensitivity[:] = np.pad(state, biases), np.pad(covariance, biases), 0
+        state, covariance, sensitivity = model.initial_state(model.signals.scale(rows))
+        self.mean[:], self.covariance[:] = np.pad(state, biases), np.pad(covariance, biases)
+        self.sensitivity[:] = np.pad(sensitivity[: len(self.sensitivity)], [(0, 0), biases])
         self.mismatch[:] = 1
         _, _, self.disturbances[:] = model.roles.split(rows[-1])
 

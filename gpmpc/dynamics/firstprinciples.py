@@ -8,7 +8,7 @@ import numpy as np
 from gpmpc.data.signals import Signals
 from gpmpc.dynamics.model import Model
 from gpmpc.dynamics.physics import Physics
-from gpmpc.dynamics.rest import Rest
+from gpmpc.dynamics.rest import Rest, Start
 from gpmpc.dynamics.stages import Causes
 from gpmpc.errors import require_known
 from gpmpc.symbolic import Array
@@ -59,7 +59,7 @@ class PhysicsModel(Model):
         sensors = [self._physics.outputs.index(name) for name in self.outputs.names]
         return self.outputs.scale_columns(outputs[sensors]) + causes.biases
 
-    def initial_state(self, rows: Array) -> tuple[Array, Array]:
+    def initial_state(self, rows: Array) -> Start:
         return self._rest.state(rows[-1], np.zeros(self.state_size))
 
     def _physical(self, *scaled: ca.SX) -> list[ca.SX]:

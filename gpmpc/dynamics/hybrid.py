@@ -13,7 +13,7 @@ from gpmpc.data.archive import Tree
 from gpmpc.data.signals import Signals, freeze_arrays
 from gpmpc.dynamics.learned import LearnedModel
 from gpmpc.dynamics.physics import Physics
-from gpmpc.dynamics.rest import Rest
+from gpmpc.dynamics.rest import Rest, Start
 from gpmpc.dynamics.stages import Causes, Term
 from gpmpc.errors import SettingsError
 from gpmpc.gp.belief import Belief
@@ -133,7 +133,7 @@ class HybridModel(LearnedModel):
         )
         return outputs + ca.DM(self.bias_entry[len(self.states) :]) @ causes.biases
 
-    def initial_state(self, rows: Array) -> tuple[Array, Array]:
+    def initial_state(self, rows: Array) -> Start:
         return self._rest.state(rows[-1], np.zeros(self.state_size))
 
     def with_weights(self, weights: Sequence[Array], beliefs: Sequence[Belief]) -> Self:

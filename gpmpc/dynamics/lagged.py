@@ -12,6 +12,7 @@ from gpmpc.data.archive import Tree
 from gpmpc.data.signals import freeze_arrays
 from gpmpc.dynamics.learned import LearnedModel
 from gpmpc.dynamics.memory import Memory, Tap
+from gpmpc.dynamics.rest import Start
 from gpmpc.dynamics.stages import Causes, Term
 from gpmpc.gp.belief import Belief
 from gpmpc.gp.kernels import Linear
@@ -116,14 +117,15 @@ class LaggedModel(LearnedModel):
     def read(self, state: ca.SX, inputs: ca.SX, disturbances: ca.SX, causes: Causes) -> ca.SX:
         return state[: len(self.outputs)]
 
-    def initial_state(self, rows: Array) -> tuple[Array, Array]:
+    def initial_state(self, rows: Array) -> Start:
         cells = self._memory.cells(rows)
         variances = np.zeros(rows.shape)
         variances[:, : len(self.outputs)] = self.sensor_noise
         unread = ~np.isfinite(rows)
         variances[unread] = 1.0
         # Entries that are filled from one cell share its error.
-        return np.where(unread, 0.0, rows).flat[cells], (cells[:, None] == cells) * variances.flat[cells]
+        covariance = (cells[:, None] == cells) * variances.flat[cells]
+        return Start(np.where(unread, 0.0, rows).flat[cells], covariance, np.zeros((len(self.weights), len(cells))))
 
     def with_weights(self, weights: Sequence[Array], beliefs: Sequence[Belief]) -> Self:
         groups = zip(self.changes, weights, beliefs, strict=True)

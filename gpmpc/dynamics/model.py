@@ -12,6 +12,7 @@ from gpmpc.data.signals import Signals
 from gpmpc.dynamics.calibration import Calibration
 from gpmpc.dynamics.forecast import Forecast, forecast
 from gpmpc.dynamics.propagation.transition import Propagation
+from gpmpc.dynamics.rest import Start
 from gpmpc.dynamics.stages import Causes, Stepper, Term
 from gpmpc.gp.belief import Belief
 from gpmpc.symbolic import Array
@@ -67,8 +68,8 @@ class Model(ABC):
         """y[k] without sensor noise, from x[k], u[k−1] and d[k]. It may use the weights and the biases."""
 
     @abstractmethod
-    def initial_state(self, rows: Array) -> tuple[Array, Array]:
-        """The mean and covariance of x at the last of up to `lead + 1` rows, if the plant rested before the first.
+    def initial_state(self, rows: Array) -> Start:
+        """The estimate of x at the last of up to `lead + 1` rows, if the plant rested before the first.
 
         The rows hold the outputs, which may be missing, the inputs and the disturbances, in internal units.
         """

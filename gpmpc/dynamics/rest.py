@@ -1,17 +1,25 @@
 """A first estimate of hidden states, from a single row."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import casadi as ca
 import numpy as np
 
 from gpmpc.dynamics.stages import load_arrays
-from gpmpc.symbolic import Array, Workspace
+from gpmpc.symbolic import Array, Workspace, columns, dot
 
 if TYPE_CHECKING:
     from gpmpc.dynamics.model import Model
 
 ITERATIONS = 12
+
+
+class Start(NamedTuple):
+    """A first estimate of the state, with the derivative of its mean by the weights (a row for each)."""
+
+    mean: Array
+    covariance: Array
+    sensitivity: Array
 
 
 class Rest:
@@ -41,10 +49,17 @@ class Rest:
         following = model.stepper.stages(space.symbol, state, inputs, ca.horzcat(given, given), biases).results
         readings = model.stepper.readings(space.symbol, state, inputs, given)
         values = ca.vertcat(readings, (following[: model.state_size] - state) / ca.DM(step_sizes))
-        self._evaluate = space.routine(values=values, slopes=ca.vec(ca.jacobian(values, state).T))
+        slopes = ca.jacobian(values, state).T
+        self._evaluate = space.routine(values=values, slopes=ca.vec(slopes))
+        # At rest, the next readings are the present ones. So their derivative serves, less what the step adds to it.
+        gains = model.stepper.weight_gains(space.symbol, state, inputs, ca.horzcat(given, given), biases)
+        of_state, of_readings = gains[:, : model.state_size], gains[:, model.state_size :]
+        direct = of_readings - dot(of_state, ca.densify(slopes[:, : len(model.outputs)]))
+        by_weights = ca.horzcat(direct, of_state / columns(step_sizes, len(model.weights)).T)
+        self._differentiate = space.routine(by_weights=by_weights)
 
-    def state(self, row: Array, prior: Array) -> tuple[Array, Array]:
-        """The mean and the covariance, given a row of (outputs, inputs, disturbances) and the prior's mean."""
+    def state(self, row: Array, prior: Array) -> Start:
+        """The estimate from a row of (outputs, inputs, disturbances) and the prior's mean."""
         space, count = self._space, len(self._model.outputs)
         outputs, space["inputs"][:], space["given"][:] = self._model.roles.split(row)
         wanted = np.r_[outputs, np.zeros(len(prior))]
@@ -66,4 +81,8 @@ class Rest:
         read = used & (np.arange(len(used)) < count)
         correction = gain(slopes, read, noise)
         left = np.eye(len(prior)) - correction @ slopes[read]
-        return space["state"].copy(), (left * self._variances) @ left.T + (correction * noise[read]) @ correction.T
+        covariance = (left * self._variances) @ left.T + (correction * noise[read]) @ correction.T
+        # Other weights would have placed the state elsewhere. Without this, their error would count twice.
+        self._differentiate.run()
+        sensitivity = -space["by_weights"][:, used] @ gain(slopes, used, noise).T
+        return Start(space["state"].copy(), covariance, sensitivity)

@@ -13,7 +13,7 @@ from gpmpc.data.signals import freeze_arrays
 from gpmpc.dynamics.learned import LearnedModel
 from gpmpc.dynamics.memory import Memory
 from gpmpc.dynamics.response import CORNER, CURVE, CURVE_RATE, NO_LIMIT, Response
-from gpmpc.dynamics.rest import Rest
+from gpmpc.dynamics.rest import Rest, Start
 from gpmpc.dynamics.stages import Causes, Term
 from gpmpc.gp.belief import Belief
 from gpmpc.symbolic import Array, gather, sparse
@@ -156,7 +156,7 @@ class StateSpaceModel(LearnedModel):
             outputs.append(output + ca.sum1(own[response.order :, :]) + float(channel.bias_entry[-1]) * bias)
         return ca.vcat(outputs)
 
-    def initial_state(self, rows: Array) -> tuple[Array, Array]:
+    def initial_state(self, rows: Array) -> Start:
         return self._rest.state(rows[-1], np.r_[np.zeros(self._hidden), rows.flat[self._memory.cells(rows)]])
 
     def with_weights(self, weights: Sequence[Array], beliefs: Sequence[Belief]) -> Self:

@@ -46,7 +46,8 @@ class Transition:
     """One step from a state, which holds the biases too, to the next state, the readings and the inputs applied.
 
     Attributes:
-        root: S, such that the weights' error is Sᵀξ.
+        root: S, such that the weights' error is Sᵀξ. It is that of `draw`, which leaves out the large changes
+            that cancel only to first order.
     """
 
     def __init__(self, model: "Model") -> None:
@@ -70,7 +71,7 @@ class Transition:
     def use(self, model: "Model", weights: Array | None = None) -> None:
         """Go on with another model of the same structure, or with other weights."""
         if model is not getattr(self, "model", None):
-            self.model, self.root = model, block_diag(np.zeros((0, 0)), *(belief.root for belief in model.beliefs))
+            self.model, self.root = model, block_diag(np.zeros((0, 0)), *model.draw_roots)
             load_arrays(model, self._space, lasting_apart=True)
         self.weights = model.weights if weights is None else weights
 
