@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple, Protocol
 
 from gpmpc.control.chance import MEASURES
+from gpmpc.dynamics.estimator import WILD
 from gpmpc.errors import SettingsError, require_finite, require_known
 
 ADAPTATION = 0.02
@@ -17,6 +18,9 @@ REACH = 3.0
 
 PRIOR_READINGS, MEMORY = 10, 1000
 """When the errors' size is measured, the held-out figure counts as the first few readings, and old ones fade."""
+
+RECENT, SURGE = 20, 2.0
+"""While the mean square of the last few scores is over this many times the usual one, the size follows it at once."""
 
 
 class Stake(NamedTuple):
@@ -72,13 +76,14 @@ class Adaptive:
 
     def __init__(self, stake: Stake) -> None:
         self._stake, self._readings, self._mean_square = stake, PRIOR_READINGS, stake.held_out_size**2
+        self._recent = self._mean_square
         self.quantile = self._start = _held_out(stake).factor / stake.held_out_size
         self._value_at_risk = stake.held_out_quantile / stake.held_out_size
 
     @property
     def size(self) -> float:
-        """The root mean square of the recent scores."""
-        return math.sqrt(self._mean_square)
+        """The root mean square of the scores. It is never quite zero, from which it could not grow again."""
+        return math.sqrt(max(self._mean_square, self._recent / SURGE, 1e-12))
 
     @property
     def factor(self) -> float:
@@ -86,11 +91,11 @@ class Adaptive:
         return self.quantile * self.size * (1 + (min(self.quantile, REACH) ** 2 + 1) / (4 * self._readings))
 
     def observe(self, score: float, crossed: bool | None) -> None:
-        stake, standard = self._stake, score / self.size
+        stake, size = self._stake, self.size
+        standard, square = score / size, min(abs(score), WILD * size) ** 2
         self._readings = min(self._readings + 1, MEMORY)
-        self._mean_square *= 1 + (min(standard**2, 2 * REACH**2) - 1) / self._readings
-        # A model may be perfect for a while, and a size of zero could never grow again.
-        self._mean_square = max(self._mean_square, 1e-12)
+        self._mean_square += (square - self._mean_square) / self._readings
+        self._recent += (square - self._recent) / RECENT
         if crossed is None:
             return
         if stake.measure == "gaussian":

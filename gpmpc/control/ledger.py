@@ -15,7 +15,7 @@ from gpmpc.dynamics.calibration import REFERENCE, gaussian_width
 from gpmpc.errors import SettingsError
 
 DEEP = 3.0
-"""A crossing by more than this many standard deviations is an upset."""
+"""A crossing by more than this many standard deviations, and by more than twice the back-off, is an upset."""
 
 
 class Claim(NamedTuple):
@@ -55,7 +55,7 @@ class Account:
         latest, scores, depths, unreachable = _claim(claims, age + 1), [], [], False
         if latest is None:
             return
-        for rows, output in zip(self._rows, self._predicted, strict=True):
+        for rule, rows, output in zip(self.rules, self._rows, self._predicted, strict=True):
             claim = _claim(claims, age + sides[rows[0]].reaction)
             if claim is None:
                 return
@@ -66,10 +66,10 @@ class Account:
             # What a prediction holds certain has no scale for a rule to correct.
             scores.append(sides[nearer].sign * (value - mean) / std if std else 0.0)
             beyond, row = max((sides[row].sign * (value - latest.limits[row]), row) for row in rows)
-            depths.append(beyond / (std or spread))
+            depths.append(beyond / (std or spread) / max(DEEP, 2 * rule.factor))
             unreachable |= beyond > 0 and latest.unreachable[row]
         crossed = max(depths) > 0
-        was_deep, self._deep = self._deep, max(depths) > DEEP
+        was_deep, self._deep = self._deep, max(depths) > 1
         # Three things say nothing about the back-off, and would wind it up or down: a limit that not even
         # the plan's mean could reach, an upset too deep for any back-off, and a limit that was slack.
         slack = not crossed and all(latest.multipliers[row] < NEGLIGIBLE for rows in self._rows for row in rows)

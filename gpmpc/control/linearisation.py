@@ -63,14 +63,18 @@ class Linearisation(NamedTuple):
     def reaction_steps(self, output: int, authority: Array) -> int:
         """The first step by which the inputs can shift an output by more than its spread.
 
-        `authority` holds how far each input can have moved, with a row for each step but the last.
+        `authority` holds how far each input can have moved, with a row for each step but the last. An inverse
+        response does not count: a limit kept through it would drive the input ever further the wrong way.
         """
-        response, spread = np.zeros_like(self.b), np.sqrt(self.h[output] ** 2 @ self.variances)
-        for step, moved in enumerate(authority, 1):
-            if np.abs(self.c[output] @ response + self.d[output]) @ moved > spread:
-                return step
-            response = self.a @ response + self.b
-        return len(authority) + 1
+        state, responses = np.zeros_like(self.b), []
+        for _ in range(len(authority) + 1):
+            responses.append(self.c[output] @ state + self.d[output])
+            state = self.a @ state + self.b
+        early, final = np.array(responses)[:-1], responses[-1]
+        wrong_way = np.maximum(-np.sign(final) * early, 0)
+        inverse = (wrong_way > 0) & (np.abs(final) > wrong_way.max(axis=0, initial=0) / 2)
+        shifts = np.sum(np.abs(early) * ~inverse * authority, axis=1)
+        return int(np.argmax(np.r_[shifts > np.sqrt(self.h[output] ** 2 @ self.variances), True])) + 1
 
     def feedback_gain(self, weights: Array, biases: int) -> Array:
         """LQR's K, for u = K (x, biases), with these weights on the squares of (y, u)."""

@@ -28,7 +28,8 @@ def with_shared_noise(model: StateSpaceModel, drafts: Sequence[Draft], records: 
     """The model with the slow parts of its outputs' noises correlated as its surprises on these records are."""
     if len(model.outputs) == 1:
         return model
-    estimator, sums = Estimator(model), []
+    estimator = Estimator(model)
+    sums: list[pd.DataFrame] = []
     for record in reversed(records):
         if sum(map(len, sums)) < MOST_READINGS and len(record) > 2 * SPAN:
             surprises = [estimator.surprises.copy() for _ in estimator.follow(record[-MOST_READINGS:])][1:]
