@@ -128,8 +128,8 @@ class Problem:
     def load(self, model: Model) -> None:
         """Take the arrays of this model, which has the problem's structure."""
         load_arrays(model, self.space, lasting_apart=True)
-        for index, root in enumerate(model.draw_roots if self.variance_weights.any() else ()):
-            self.space.put(f"draw root {index}", root)
+        for index, root in enumerate(model.draw_roots):
+            self.space.put(f"root {index}", root)
 
     def inputs_of(self, decided: ca.MX) -> ca.MX:
         """Every step's inputs, from the decided values."""

@@ -12,6 +12,9 @@ GATE = 8.0
 LEAST_OUTPUT_JUMP, LEAST_DISTURBANCE_JUMP = 0.25, 6.0
 """In the signal's spreads. An output's prediction may be very sure, and a disturbance has none but its last value."""
 
+ABSURD = 1e5
+"""A jump of this many times the gate is never believed."""
+
 FROZEN_STEPS = 5
 PATIENCE = 10
 """After this many suspect readings that all differ, the prediction is more likely at fault than the sensor."""
@@ -24,6 +27,7 @@ class Sensor:
         low, high = ends
         self.name, self._least_jump, self._held = name, least_jump, held
         self._ends, self._plausible = (low, high), (low - 2 * (high - low), high + 2 * (high - low))
+        self._reaches_zero = low <= 0 <= high
         self._last = self._trusted = self._doubted = math.nan
         self._last_change = 0.0
         self._repeats = self._doubts = self._moves = self._rests = 0
@@ -45,7 +49,8 @@ class Sensor:
         if abs(deviation) > gate:
             borne_out = not (repeated and restless) and self._is_borne_out(deviation, gate)
             self._doubted, self._doubts = deviation, self._doubts + (not repeated)
-            if is_code(reading) or not (borne_out or (self._doubts > PATIENCE and not repeated)):
+            dead = is_code(reading) or abs(deviation) > ABSURD * gate or (reading == 0 and not self._reaches_zero)
+            if dead or not (borne_out or (self._doubts > PATIENCE and not repeated)):
                 return "wild"
         # A signal that has settled, or that sits at the end of its range, repeats for good reason.
         elif (

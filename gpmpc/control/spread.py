@@ -65,14 +65,13 @@ class Spread:
     def _first_order(self) -> list[ca.MX]:
         """The covariance of (readings, inputs) after each step of the window."""
         problem, model, symbol = self._problem, self._problem.model, self._problem.space.symbol
-        roots = [symbol(f"root {index}") for index in range(len(model.beliefs))]
         size = model.state_size + len(model.outputs)
         covariance, sensitivity, covariances = symbol("covariance"), symbol("sensitivity"), []
         for index, arguments in enumerate(problem.steps(symbol("trajectory"))[: self._window]):
             # The first inputs are applied as they are planned.
             gain = None if self._gain is None else ca.DM(self._gain * (index > 0))
             step = linearised(model, symbol, *arguments, gain).after(covariance, sensitivity)
-            read = step.covariance[size:, size:] + lasting_covariance(roots, step.sensitivity[:, size:])
+            read = step.covariance[size:, size:] + lasting_covariance(model, symbol, step.sensitivity[:, size:])
             covariances.append(ca.diagcat(read, ca.MX(*[len(model.inputs) * (gain is None)] * 2)))
             covariance, sensitivity = step.covariance[:size, :size], step.sensitivity[:, :size]
         return covariances

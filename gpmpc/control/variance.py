@@ -15,7 +15,6 @@ def model_variances(model: Model, symbol: Callable[[str], ca.MX], steps: Sequenc
     error where the plant now is, and would make staying there look certain.
     """
     size, outputs = model.state_size + len(model.outputs), len(model.outputs)
-    roots = [symbol(f"draw root {index}") for index in range(len(model.beliefs))]
     gps = sum(len(term.weights) for term in model.terms)
     covariance, sensitivity, variances = ca.MX.zeros(size, size), ca.MX.zeros(len(model.weights), size), []
     for arguments in steps:
@@ -23,6 +22,6 @@ def model_variances(model: Model, symbol: Callable[[str], ca.MX], steps: Sequenc
         of_gps = slice(outputs, outputs + gps)
         unknown = step._replace(from_errors=step.from_errors[of_gps, :], variances=step.variances[of_gps, :])
         _, following, lasting = unknown.after(covariance, sensitivity)
-        variances.append(ca.diag(following[size:, size:] + lasting_covariance(roots, lasting[:, size:])))
+        variances.append(ca.diag(following[size:, size:] + lasting_covariance(model, symbol, lasting[:, size:])))
         covariance, sensitivity = following[:size, :size], lasting[:, :size]
     return ca.hcat(variances)

@@ -15,6 +15,9 @@ PROBE_STEPS, SETTLING, HOLD = 800, 100, 15
 OVERREACH = 0.25
 """The probing signals go beyond their known range by this share of it."""
 
+RUNAWAY = 1e3
+"""A probe that takes an output this many spreads away met an unstable plant, and cannot tell what cancels."""
+
 THRIFT = 1.0
 """How much a draw values a small change of weights, in the prior's terms, against an exact effect on the outputs."""
 
@@ -27,7 +30,9 @@ def draw_roots(model: Model) -> list[Array]:
     rows = np.repeat(levels, rng.integers(1, 2 * HOLD, PROBE_STEPS), axis=0)[:PROBE_STEPS]
     forecaster = Forecaster(model)
     forecaster.estimator.start(model.signals.center[None])
-    *_, slopes = forecaster.propagate(*np.hsplit(rows, [len(model.inputs)]))
+    outputs, _, slopes = forecaster.propagate(*np.hsplit(rows, [len(model.inputs)]))
+    if not np.abs(outputs).max() < RUNAWAY:
+        return [belief.root for belief in model.beliefs]
 
     roots = []
     for belief, own in zip(

@@ -87,12 +87,9 @@ class Stages(NamedTuple):
 def load_arrays(model: "Model", space: Workspace, *, lasting_apart: bool = False) -> None:
     """Write the arrays that learning changes into a workspace, where compiled routines read them.
 
-    With `lasting_apart`, the GPs' variances leave out what the weights' own uncertainty accounts for, and the
-    roots of that uncertainty are written too.
+    With `lasting_apart`, the GPs' variances leave out what the weights' own uncertainty accounts for.
     """
     space.put("weights", model.weights)
-    for index, belief in enumerate(model.beliefs if lasting_apart else ()):
-        space.put(f"root {index}", belief.root)
     for index, term in enumerate(model.terms):
         space.put(f"factor {index}", term.beyond_basis if lasting_apart or term.factor is None else term.factor)
 

@@ -59,6 +59,32 @@ def test_joint_risk_is_that_of_any_crossing_in_a_stretch(steps):
     assert crossed[:, 0].mean() > 2 * crossed[:, 1].mean()
 
 
+def test_risk_comes_true_through_an_inverse_response():
+    physics = gpmpc.Physics.from_equations(
+        lambda v: {"slow": 0.9 * v["slow"] + 0.2 * v["u"] + v["load"], "fast": 0.5 * v["fast"] + 0.5 * v["u"]},
+        lambda v: {"y": v["slow"] - v["fast"]},
+        states={"slow": 0.0, "fast": 0.0},
+        inputs={"u": 0.0},
+        disturbances={"load": 0.0},
+        dt=1.0,
+    )
+    loaded = {"loaded": Scenario({"load": gpmpc.Drift(0.0, 0.01, 50)})}
+    plant = gpmpc.Plant("inverse", physics, {"y": 0.02}, {"u": (-2.0, 2.0)}, scenarios=loaded)
+    model = gpmpc.fit_dynamics(gpmpc.excite(plant, rows=400), outputs=["y"], inputs=["u"], kind="linear", order=2)
+    mpc = gpmpc.NMPC(model, objective=[Maximize("y"), Move("u")], constraints=[Chance("y", upper=0.5, risk=0.02)])
+    run = gpmpc.simulate(plant, mpc, steps=4000)
+    assert run.metrics["violation_rate"] == pytest.approx(0.02, abs=0.004)
+    assert run.frame["u"].iloc[100:].diff().std() < 0.05
+
+
+def test_sudden_rise_of_the_noise_is_followed_within_tens_of_steps():
+    rng, mpc, level, readings = np.random.default_rng(0), pressing([Chance("y", upper=1.0, risk=0.01)]), 0.0, []
+    for step in range(1500):
+        readings.append(level + NOISE * rng.normal() * (1 if step < 1000 else 4))
+        level = 0.5 * level + 0.5 * mpc.step({"y": readings[-1]}).inputs["u"]
+    assert np.sum(np.array(readings[1000:]) > 1) < 15
+
+
 def test_two_sides_share_one_risk():
     mpc = pressing([Chance("y", lower=0.0, upper=1.0, risk=0.1)], calibration="off")
     assert mpc.back_offs[0].factor == pytest.approx(norm.isf(0.05))

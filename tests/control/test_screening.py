@@ -41,6 +41,16 @@ def test_faults_and_an_outage_leave_the_loop_where_it_was(cell, cell_model, outa
     assert (spoilt["grade"] - sound["grade"]).std() < 2 * cell.noise["grade"]
 
 
+@pytest.mark.parametrize("outage", FAULTS)
+def test_outage_of_a_disturbance_that_never_moves_is_not_believed(cell, cell_model, outage):
+    def spoil(step, readings):
+        return readings | {"feed": outage if 20 <= step < 50 else 10.0}
+
+    mpc = gpmpc.NMPC(cell_model, objective=[gpmpc.Track("grade", 20.5), gpmpc.Move("jg"), gpmpc.Move("depth")])
+    (sound, _), (spoilt, _) = (run_with(cell, mpc, how, 60) for how in (lambda _, now: now | {"feed": 10.0}, spoil))
+    assert spoilt.equals(sound)
+
+
 def test_true_step_is_believed_from_its_second_reading(heater_model):
     def shifted(step, readings):
         return {"y": readings["y"] - 0.4 * (step >= 100)}

@@ -80,23 +80,25 @@ def test_inspect_and_fit_take_a_messy_export_to_a_model_and_a_report(command, he
     assert f"{model:.3g}" in page.text
 
 
-def test_flotation_study_ties_with_the_pi_at_its_risk(command):
+def test_flotation_study_ties_with_the_pi_and_beats_it_on_slow_assays(command):
     assert command("run", "flotation", "--out", "out", "--seeds", 2)[0] == 0
     metrics = pd.read_csv("out/metrics.csv")
     assert list(metrics) == [
         *["controller", "scenario", "seed", "cost", "violation_rate", "true_violation_rate", "failed_steps"],
         *["input_travel", *TIMINGS, "recovery"],
     ]
-    means = metrics.groupby("controller", sort=False).mean(numeric_only=True)
-    assert list(means.index) == ["fixed-air", "grade-pi", "gp-nmpc", "oracle"]
-    fixed, pi, ours, oracle = means["recovery"]
+    means = metrics.groupby(["scenario", "controller"], sort=False).mean(numeric_only=True)
+    assert list(means.loc["drifting-feed"].index) == ["fixed-air", "grade-pi", "feedforward-pi", "gp-nmpc", "oracle"]
+    fixed, pi, _, ours, oracle = means.loc["drifting-feed", "recovery"]
     assert ours - fixed >= 0.9 * (oracle - fixed)
     assert ours == pytest.approx(pi, abs=0.2)
-    assert 0.04 <= means.at["gp-nmpc", "violation_rate"] <= 0.055
+    assert 0.04 <= means.at[("drifting-feed", "gp-nmpc"), "violation_rate"] <= 0.055
+    slow = means.loc["slow-assays"]
+    assert slow.at["gp-nmpc", "recovery"] > slow.at["grade-pi", "recovery"] + 0.4
     assert metrics["failed_steps"].sum() == 0
     page = Page(Path("out/report.html"))
     assert "The plant is simulated" in page.text
-    assert len(page.sources) == 7
+    assert len(page.sources) == 15
     assert all(source.startswith("data:image/png") for source in page.sources)
 
 

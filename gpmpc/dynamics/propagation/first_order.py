@@ -1,6 +1,6 @@
 """One step of a model's mean and covariance, to first order."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 import casadi as ca
@@ -90,8 +90,9 @@ def linearised(
     )
 
 
-def lasting_covariance(roots: Sequence[ca.MX], sensitivity: ca.MX) -> ca.MX:
-    """The covariance that the weights' error causes, given a root of its own for each belief."""
+def lasting_covariance(model: "Model", symbol: Callable[[str], ca.MX], sensitivity: ca.MX) -> ca.MX:
+    """The covariance that the weights' error causes. `symbol` gives each of the model's `draw_roots`."""
+    roots = [symbol(f"root {index}") for index in range(len(model.beliefs))]
     groups = ca.vertsplit(sensitivity, np.cumsum([0, *(root.shape[1] for root in roots)]).tolist())
     white = ca.vertcat(ca.MX(0, sensitivity.shape[1]), *map(dot, roots, groups))
     return dot(white.T, white)
