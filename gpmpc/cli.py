@@ -61,7 +61,7 @@ def run(
         results = run_study(settings, seeds=seeds, jobs=cores if jobs is None else jobs, progress=show)
         show("Writing the report", 0, 0)
         earlier = results.save(out)
-    _conclude(str(results), out, "metrics.csv and model.gpmpc", earlier)
+    _conclude(str(results), out, "its tables and model.gpmpc", earlier)
 
 
 @app.command()

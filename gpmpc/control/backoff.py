@@ -19,8 +19,8 @@ REACH = 3.0
 PRIOR_READINGS, MEMORY = 10, 1000
 """When the errors' size is measured, the held-out figure counts as the first few readings, and old ones fade."""
 
-RECENT, SURGE = 20, 2.0
-"""While the mean square of the last few scores is over this many times the usual one, the size follows it at once."""
+RECENT, STEADY = 20, (0.25, 2.5)
+"""When the mean square of this many independent scores leaves that range about the usual one, its average starts afresh."""
 
 
 class Stake(NamedTuple):
@@ -30,6 +30,7 @@ class Stake(NamedTuple):
         position: Among all the controller's `Chance` limits.
         risk: How often `crossed` is to be true.
         share: The risk of one side at one step: less than `risk` if it is shared.
+        reaction: How many steps ahead the scores were predicted. So many neighbours share their errors.
         held_out_size: Of the errors on rows that the model was not fitted on. 1 if it has none.
         held_out_quantile: The error that a `share` of those exceeded.
     """
@@ -38,6 +39,7 @@ class Stake(NamedTuple):
     measure: str
     risk: float
     share: float
+    reaction: int
     held_out_size: float
     held_out_quantile: float
 
@@ -50,7 +52,7 @@ class BackOffRule(Protocol):
         """The back-off now, in the model's standard deviations."""
 
     def observe(self, score: float, crossed: bool | None) -> None:
-        """Learn from one reading.
+        """Learn from one reading. Those during a deep upset are left out.
 
         Args:
             score: Its distance from the prediction, towards the limit, in the model's standard deviations.
@@ -83,7 +85,7 @@ class Adaptive:
     @property
     def size(self) -> float:
         """The root mean square of the scores. It is never quite zero, from which it could not grow again."""
-        return math.sqrt(max(self._mean_square, self._recent / SURGE, 1e-12))
+        return math.sqrt(max(self._mean_square, 1e-12))
 
     @property
     def factor(self) -> float:
@@ -91,11 +93,8 @@ class Adaptive:
         return self.quantile * self.size * (1 + (min(self.quantile, REACH) ** 2 + 1) / (4 * self._readings))
 
     def observe(self, score: float, crossed: bool | None) -> None:
-        stake, size = self._stake, self.size
-        standard, square = score / size, min(abs(score), WILD * size) ** 2
-        self._readings = min(self._readings + 1, MEMORY)
-        self._mean_square += (square - self._mean_square) / self._readings
-        self._recent += (square - self._recent) / RECENT
+        stake, standard = self._stake, score / self.size
+        self._measure(min(abs(score), WILD * self.size) ** 2)
         if crossed is None:
             return
         if stake.measure == "gaussian":
@@ -106,6 +105,13 @@ class Adaptive:
             self._value_at_risk += _conformal_step(excess > 0, stake.share)
             self.quantile += ADAPTATION * (stake.share * (self._value_at_risk - self.quantile) + excess)
         self.quantile = min(max(self.quantile, self._start - REACH), self._start + REACH)
+
+    def _measure(self, square: float) -> None:
+        span = RECENT * self._stake.reaction
+        self._recent += (square - self._recent) / span
+        steady = STEADY[0] * self._mean_square < self._recent < STEADY[1] * self._mean_square
+        self._readings = min(self._readings + 1, MEMORY if steady else span)
+        self._mean_square += (square - self._mean_square) / self._readings
 
 
 def rule_maker(calibration: str | Sequence[float] | RuleMaker, limits: int) -> RuleMaker:

@@ -70,10 +70,12 @@ class Account:
             unreachable |= beyond > 0 and latest.unreachable[row]
         crossed = max(depths) > 0
         was_deep, self._deep = self._deep, max(depths) > 1
-        # Three things say nothing about the back-off, and would wind it up or down: a limit that not even
-        # the plan's mean could reach, an upset too deep for any back-off, and a limit that was slack.
+        # Three things say nothing about the back-off, and would wind it up or down: an upset too deep for any
+        # back-off, a limit that not even the plan's mean could reach, and a limit that was slack.
+        if was_deep and self._deep:
+            return
         slack = not crossed and all(latest.multipliers[row] < NEGLIGIBLE for rows in self._rows for row in rows)
-        if not (unreachable or (was_deep and self._deep) or slack):
+        if not (unreachable or slack):
             self._stretch.append(crossed)
         outcome = None
         if len(self._stretch) == self._steps:
@@ -98,7 +100,7 @@ class Account:
             return float(widths[0, outputs].mean() / gaussian_width(coverage))
 
         quantile = MEASURES["gaussian"](share) * widening(max(1 - 2 * share, 0.5))
-        return Stake(position, member.measure, risk, share, widening(REFERENCE), quantile)
+        return Stake(position, member.measure, risk, share, side.reaction, widening(REFERENCE), quantile)
 
 
 class Ledger:

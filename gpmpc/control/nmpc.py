@@ -110,7 +110,7 @@ class NMPC:
         self._space = problem.space
         least_drift = problem.linear.drift_for_gain(bias_gain, len(model.bias_drift))
         self._space["drift"][:] = np.maximum(model.bias_drift, least_drift)
-        self._observer = Observer(model, self._space["drift"], forgetting)
+        self._observer = Observer(model, self._space["drift"], bias_gain, forgetting)
         feedback = planned_feedback(problem, self.constraints, feedback_delay, lqr)
         self._solver = SOLVERS[solver](problem, Spread(problem, self._observer.estimator, propagation, feedback))
         self.calibrate(calibration)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gpmpc.control.screening import LEAST_DISTURBANCE_JUMP, LEAST_OUTPUT_JUMP, Screen
-from gpmpc.dynamics.estimator import Estimator, Screening
+from gpmpc.dynamics.estimator import Estimator, Screening, drift_for_gain
 from gpmpc.dynamics.learned import LearnedModel
 from gpmpc.dynamics.learning import Learner
 from gpmpc.dynamics.model import Model
@@ -56,8 +56,9 @@ class Observer:
         notes: What was wrong with the last step's readings, for the status.
     """
 
-    def __init__(self, model: Model, drift: Array, forgetting: float | None) -> None:
+    def __init__(self, model: Model, drift: Array, bias_gain: float, forgetting: float | None) -> None:
         self.estimator, self._drift, self._forgetting = Estimator(model, sensitive=True), drift, forgetting
+        self._gp_drift = drift_for_gain(bias_gain, np.ones(1))
         self._rows: deque[Row] = deque(maxlen=RECALL + CHECKPOINT)
         self.notes, self._count = "", 0
 
@@ -80,12 +81,12 @@ class Observer:
     def reset(self, history: pd.DataFrame | None) -> Array | None:
         """Start afresh, after the `history` if there is one. Returns its last inputs."""
         estimator, model = self.estimator, self.estimator.model
-        inputs, disturbances = None, model.disturbances.center
+        inputs, disturbances, estimator.mean[:] = None, model.disturbances.center, 0
         if history is not None:
             # The same filter as `model.forecast`, so that the two agree on the state.
-            estimator.drift[:] = model.bias_drift
+            estimator.drift[:], estimator.gp_drift[:] = model.bias_drift, 0
             inputs, disturbances = estimator.replay(history)
-        estimator.drift[:] = self._drift
+        estimator.drift[:], estimator.gp_drift[:] = self._drift, self._gp_drift
         self.disturbances: list[float] = disturbances.tolist()
         self._running, self._seen_disturbances, self._count = history is not None, False, 0
         self._rows.clear()

@@ -14,13 +14,11 @@ def model_variances(model: Model, symbol: Callable[[str], ca.MX], steps: Sequenc
     Noise is left out, since no plan can change it. So is what the estimator has corrected: a bias hides the model's
     error where the plant now is, and would make staying there look certain.
     """
-    size, outputs = model.state_size + len(model.outputs), len(model.outputs)
-    gps = sum(len(term.weights) for term in model.terms)
+    size = model.state_size + len(model.outputs)
     covariance, sensitivity, variances = ca.MX.zeros(size, size), ca.MX.zeros(len(model.weights), size), []
     for arguments in steps:
         step = linearised(model, symbol, *arguments)
-        of_gps = slice(outputs, outputs + gps)
-        unknown = step._replace(from_errors=step.from_errors[of_gps, :], variances=step.variances[of_gps, :])
+        unknown = step._replace(from_errors=step.from_errors[step.gps, :], variances=step.variances[step.gps, :])
         _, following, lasting = unknown.after(covariance, sensitivity)
         variances.append(ca.diag(following[size:, size:] + lasting_covariance(model, symbol, lasting[:, size:])))
         covariance, sensitivity = following[:size, :size], lasting[:, :size]

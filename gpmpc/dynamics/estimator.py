@@ -41,6 +41,8 @@ class Estimator:
         sensitivity: Of `mean`, with a row per weight.
         weights: The model's, which learning overwrites.
         drift: The variance of each bias's random walk over one step.
+        gp_drift: That walk also gains this share of the variance that the GPs add to the output. Far from the data,
+            their variance would otherwise pass for noise, and hide a lasting error from the bias.
         disturbances: The latest ones.
         expected: The last readings' mean, as predicted before they arrived.
         expected_std: Their standard deviation.
@@ -58,6 +60,7 @@ class Estimator:
         self._filter = space.routine(**self._corrected(step))
         self.mean, self.covariance, self.sensitivity = space["mean"], space["covariance"], space["sensitivity"]
         self.weights, self.drift, self.disturbances = space["weights"], space["drift"], space["disturbances"]
+        self.gp_drift = space["gp_drift"]
         self.expected, self.expected_std, self.surprises = space["expected"], space["expected_std"], space["surprises"]
 
     @property

@@ -34,7 +34,7 @@ class Results:
     jobs: int
 
     def save(self, folder: PathLike) -> Path | None:
-        """Write `report.html`, `metrics.csv` and `model.gpmpc`.
+        """Write `report.html`, `metrics.csv`, `risks.csv` and `model.gpmpc`.
 
         Files of those names that are already there move to `earlier/<number>`, which is then returned.
         """
@@ -45,6 +45,8 @@ class Results:
         with delivered(Path(folder)) as delivery:
             (delivery.draft / "report.html").write_text(report, encoding="utf-8")
             self.metrics.map(_as_text).to_csv(delivery.draft / "metrics.csv", index=False)
+            if len(self.risks):
+                self.risks.map(_as_text).to_csv(delivery.draft / "risks.csv", index=False)
             self.trial.model.save(delivery.draft / "model.gpmpc")
         return delivery.earlier
 

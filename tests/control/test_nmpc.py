@@ -30,7 +30,9 @@ def test_plan_is_the_models_own_forecast(cell_model, cell_log):
     past.loc[past.index[-1], ["jg", "depth"]] = plan.loc[0, ["jg", "depth"]]
     forecast = cell_model.forecast(past, plan.iloc[1:].assign(feed=feed))
     assert_allclose(plan[["grade", "recovery"]].iloc[1:], forecast.mean, atol=1e-4)
-    assert_allclose(plan[["grade_std", "recovery_std"]].iloc[1], forecast.model_std.iloc[0], rtol=0.05)
+    # A forecast is widened by the latest surprises, where a controller has its calibration.
+    widened = plan[["grade_std", "recovery_std"]].iloc[1:] * np.sqrt(mpc._observer.estimator.mismatch)
+    assert_allclose(widened, forecast.model_std, rtol=1e-3)
 
 
 @pytest.mark.parametrize("delay", [1, 3, 10])
@@ -101,7 +103,23 @@ def test_one_deep_upset_does_not_wind_the_back_off_up():
     for _ in range(200):
         level = 0.8 * level + 0.2 * (mpc.step({"y": level}).inputs["u"] + 3.0)
     assert level > 0.9
-    assert mpc.back_offs[0].quantile < 2.0
+    assert mpc.back_offs[0].factor < 4.0
+    rng, levels = np.random.default_rng(0), []
+    for _ in range(400):
+        levels.append(level := 0.8 * level + 0.2 * mpc.step({"y": level + 0.02 * rng.normal()}).inputs["u"])
+    assert np.mean(levels[-100:]) == pytest.approx(0.5 - 1.645 * 0.02, abs=0.015)
+
+
+def test_load_that_takes_the_plant_far_from_the_data_is_rejected_like_a_small_one():
+    model = learned(scalar_plant(lambda y, u: 0.8 * y + 0.2 * u, noise=0.02), kind="arx", lags=4)
+
+    def left(load):
+        mpc = gpmpc.NMPC(model, objective=[Track("y", 0.0), Move("u")], bounds={"u": (-9, 9)})
+        plant = scalar_plant(lambda y, u: 0.8 * y + 0.2 * (u + load), bounds=(-9, 9))
+        return gpmpc.simulate(plant, mpc, steps=40).frame["y"].iloc[-1] / load
+
+    assert abs(left(4.0)) < 0.05
+    assert abs(left(0.1)) < 0.05
 
 
 def test_pandas_and_numpy_arguments_act_like_plain_ones(cell_model, cell_log):

@@ -73,7 +73,8 @@ def test_sqp_and_ipopt_agree_on_the_first_move_with_limits_active(tank_model, op
     assert fast.status.startswith("converged")
     assert reference.status.startswith("converged")
     assert_allclose(list(fast.inputs.values()), list(reference.inputs.values()), atol=1e-3)
-    assert (fast.plan["h1"] + 1.645 * fast.plan["h1_std"])[1:].max() > 13.5 - 1e-3
+    factor = tank_controller(tank_model, **options).back_offs[0].factor
+    assert (fast.plan["h1"] + factor * fast.plan["h1_std"])[1:].max() > 13.5 - 1e-3
 
 
 def test_all_solvers_reach_the_same_closed_loop_cost(tank, tank_model):

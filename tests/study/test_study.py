@@ -203,6 +203,7 @@ def test_paired_interval_is_students():
 
 def test_verdicts_tell_wins_losses_ties_and_doubt():
     gaps = {"gp-nmpc": [0, 0, 0], "fixed-air": [-5, -6, -5], "grade-pi": [0.05, 0.06, 0.05], "oracle": [3, -2, 1]}
+    gaps["feedforward-pi"] = [2, 2.1, 2]
     metrics = (
         pd.DataFrame(gaps).rename_axis("seed").melt(var_name="controller", value_name="recovery", ignore_index=False)
     )
@@ -210,5 +211,38 @@ def test_verdicts_tell_wins_losses_ties_and_doubt():
     assert [sentence.partition(":")[0] for sentence in sentences] == [
         "gp-nmpc beats fixed-air",
         "gp-nmpc ties with grade-pi",
+        "gp-nmpc trails feedforward-pi",
         "gp-nmpc cannot be told apart from oracle",
     ]
+
+
+def test_own_rule_runs_in_a_study_beside_ours(command):
+    assert command("run", EXPERIMENTS / "own_rule" / "study.toml", "--out", "out", "--seeds", 2, "--jobs", 2)[0] == 0
+    risks = pd.read_csv("out/risks.csv", index_col="controller")
+    assert risks["realised"][["adaptive", "mine"]].between(0.03, 0.065).all()
+    assert risks.at["cantelli", "high"] < 0.01
+    assert risks.at["mine", "event"] == "h1 above 13.5"
+
+
+def test_study_takes_joint_risks_tuning_and_retuned_controllers_and_prices_safety(tmp_path):
+    (tmp_path / "mine.py").write_text("from gpmpc.dynamics.propagation.methods import mean_only as blind")
+    joint = '{ joint = [{ signal = "h1", upper = 13.0 }, { signal = { h1 = 1, h3 = 1 }, upper = 15.0 }], risk = 0.1 }'
+    text = SMALL.replace('{ signal = "h1", upper = 13.0, risk = 0.05 }', joint).replace("steps = 30", "steps = 300")
+    controllers = """
+    [controllers]
+    ours = { kind = "gp-nmpc", horizon = 6 }
+    tuned = { kind = "gp-nmpc", horizon = 6, calibration = "monte-carlo" }
+    changed = { kind = "gp-nmpc", horizon = 6, retuned.inflow-step.propagation = "mine.py:blind" }
+    """
+    (tmp_path / "study.toml").write_text("risks = [0.3, 0.02]" + text + controllers)
+    results = gpmpc.run_study(gpmpc.read_study(tmp_path / "study.toml"))
+    realised = results.risks.set_index(["scenario", "controller"])["realised"]
+    assert realised["nominal", "changed"] == realised["nominal", "ours"] == pytest.approx(0.1, abs=0.02)
+    assert realised["inflow-step", "changed"] > 0.3
+    assert realised["nominal", "tuned"] < 0.15
+    safe, bold = results.prices.query("scenario == 'nominal'").itertuples()
+    assert (safe.asked, bold.asked) == (0.02, 0.3)
+    assert safe.realised < 0.04 < 0.25 < bold.realised
+    assert safe.cost > bold.cost
+    results.save(tmp_path)
+    assert "The price of safety" in Page(tmp_path / "report.html").text

@@ -32,6 +32,7 @@ class Linearised(NamedTuple):
     Attributes:
         from_errors: By the independent errors: the biases' drift, and those of the GPs, the process and the sensors.
         variances: Of those errors.
+        gps: Where those of the GPs lie among them.
     """
 
     mean: ca.MX
@@ -39,6 +40,7 @@ class Linearised(NamedTuple):
     from_weights: ca.MX
     from_errors: ca.MX
     variances: ca.MX
+    gps: slice
 
     @property
     def noise(self) -> ca.MX:
@@ -87,6 +89,7 @@ def linearised(
         from_weights=widened(model.stepper.weight_gains(*arguments)),
         from_errors=ca.vertcat(widened(ca.MX.zeros(biased, results.numel()), kept), widened(gains[biased:, :])),
         variances=ca.vertcat(symbol("drift"), variances[biased:, :]),
+        gps=slice(biased, biased + sum(len(term.weights) for term in model.terms)),
     )
 
 
@@ -109,6 +112,7 @@ def next_step(model: "Model", space: Workspace, *, sensitive: bool) -> Step:
     space.add("covariance", np.zeros((states + biased, states + biased)))
     space.add("sensitivity", np.zeros((len(model.weights) * sensitive, states + biased)))
     space.add("drift", model.bias_drift)
+    space.add("gp_drift", 0.0)
     space.add("inputs", model.inputs.center)
     space.add("disturbances", model.disturbances.center)
     space.add("earlier_disturbances", model.disturbances.center)
@@ -117,6 +121,9 @@ def next_step(model: "Model", space: Workspace, *, sensitive: bool) -> Step:
     inputs = model.inputs.scale_columns(symbol("inputs"))
     disturbances = model.disturbances.scale_columns(ca.horzcat(symbol("earlier_disturbances"), symbol("disturbances")))
     step = linearised(model, symbol, symbol("mean"), inputs, disturbances)
+    from_gps = ca.mtimes((step.from_errors[step.gps, states + biased :] ** 2).T, step.variances[step.gps, :])
+    drift = step.variances[:biased, :] + symbol("gp_drift") * from_gps
+    step = step._replace(variances=ca.vertcat(drift, step.variances[biased:, :]))
     return step.after(symbol("covariance"), symbol("sensitivity"))
 
 

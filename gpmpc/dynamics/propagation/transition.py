@@ -59,13 +59,12 @@ class Transition:
         for name, length in {"state": size, "inputs": len(model.inputs), "drift": len(model.outputs)}.items():
             space.add(name, np.zeros(length))
         step = linearised(model, space.symbol, *map(space.symbol, ("state", "inputs", "disturbances", "gain")))
-        gps = slice(len(model.outputs), len(model.outputs) + sum(len(term.weights) for term in model.terms))
         self._evaluate = space.routine(
             value=step.mean,
             by_state=step.from_estimate.T,
             by_weights=step.from_weights.T,
             noise=step.noise,
-            by_gps=ca.densify(step.from_errors)[gps, :].T,
+            by_gps=ca.densify(step.from_errors)[step.gps, :].T,
         )
 
     def use(self, model: "Model", weights: Array | None = None) -> None:
