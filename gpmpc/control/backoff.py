@@ -20,7 +20,7 @@ PRIOR_READINGS, MEMORY = 10, 1000
 """When the errors' size is measured, the held-out figure counts as the first few readings, and old ones fade."""
 
 RECENT, STEADY = 20, (0.25, 2.5)
-"""When the mean square of this many independent scores leaves that range about the usual one, its average starts afresh."""
+"""If the mean square of so many independent scores leaves that range about the usual one, averaging starts afresh."""
 
 
 class Stake(NamedTuple):
