@@ -42,5 +42,5 @@ from .simulation.scenarios import Replay as Replay
 from .simulation.scenarios import Scenario as Scenario
 from .simulation.scenarios import Steps as Steps
 from .study.file import read_study as read_study
+from .study.monte_carlo import tune_back_offs as tune_back_offs
 from .study.runner import run_study as run_study
-from .study.tuning import tune_back_offs as tune_back_offs

@@ -48,7 +48,7 @@ def _weights(problem: Problem, lqr: bool | Mapping[str, float]) -> Array:
     signals, given = problem.signals, lqr if isinstance(lqr, Mapping) else {}
     require_known(given, signals.names, "signal")
     weights = (np.arange(len(signals)) >= len(problem.quantities.predicted)).astype(float)
-    weights[[side.output for side in problem.sides] + [problem.row(track.signal) for track in problem.tracks]] = 1
+    weights[[side.quantity for side in problem.sides] + [problem.row(track.signal) for track in problem.tracks]] = 1
     for name, weight in given.items():
         require_finite(weight, f"The LQR weight of {name!r}")
         if weight < 0:

@@ -5,6 +5,7 @@ import operator
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import casadi as ca
@@ -46,10 +47,11 @@ def as_quantity(given: Quantity | Mapping[str, float]) -> Quantity:
 def quantity_names(quantities: Iterable[Quantity]) -> dict[Quantity, str]:
     """What each is called in plans and statuses: its text, a function's own name, or else a number."""
     names: dict[Quantity, str] = {}
+    numbers = count(1)
     for quantity in dict.fromkeys(quantities):
         name = quantity if isinstance(quantity, str) else getattr(quantity, "__name__", "<lambda>")
         unnamed = name == "<lambda>" or name in names.values()
-        names[quantity] = f"formula {len(names) + 1}" if unnamed else name
+        names[quantity] = f"formula {next(numbers)}" if unnamed else name
     return names
 
 

@@ -17,6 +17,9 @@ from gpmpc.errors import SettingsError
 DEEP = 3.0
 """A crossing by more than this many standard deviations, and by more than twice the back-off, is an upset."""
 
+BLIND = 0.5
+"""The largest back-off, in spreads, before a first reading. The true spread would slam the inputs to their bounds."""
+
 
 class Claim(NamedTuple):
     """What one plan said, by side of a limit. Means and spreads are those of the first step that it could affect."""
@@ -37,12 +40,13 @@ class Account:
         self._rows: list[list[int]] = []
         total = constraint.steps * sum(member.risk for member in constraint.members)
         for position, member in enumerate(constraint.members, first):
-            self._rows.append([row for row, side in enumerate(problem.sides) if side.constraint == position])
+            self._rows.append([row for row, side in enumerate(problem.sides) if side.chance == position])
             share = constraint.risk * member.risk / total / len(member.sides)
             self.rules.append(_checked(make_rule(self._stake(member, position, constraint.risk, share))))
-        self._predicted = [problem.sides[rows[0]].output for rows in self._rows]
+        self._predicted = [problem.sides[rows[0]].quantity for rows in self._rows]
         self._deep = False
         self._stretch: list[bool] = []
+        self._cap(BLIND)
         self._publish()
 
     def is_told_by(self, values: Sequence[float]) -> bool:
@@ -51,47 +55,60 @@ class Account:
 
     def observe(self, values: Sequence[float], claims: "deque[Claim | None]", age: int) -> None:
         """Learn from the values of `age` steps ago. The last of the `claims` was made one step ago."""
-        sides, signals = self._problem.sides, self._problem.quantities.predicted
-        latest, scores, depths, unreachable = _claim(claims, age + 1), [], [], False
-        if latest is None:
+        if self._unread:
+            self._cap(math.inf)
+        sides, latest = self._problem.sides, _claim(claims, age + 1)
+        earlier = [claim for rows in self._rows if (claim := _claim(claims, age + sides[rows[0]].reaction))]
+        if latest is None or len(earlier) < len(self._rows):
             return
-        for rule, rows, output in zip(self.rules, self._rows, self._predicted, strict=True):
-            claim = _claim(claims, age + sides[rows[0]].reaction)
-            if claim is None:
-                return
-            value, spread = values[output], float(signals.spread[output])
-            mean = float(signals.center[output]) + spread * claim.means[rows[0]]
-            nearer = max(rows, key=lambda row: sides[row].sign * (mean - latest.limits[row]))
-            std = spread * claim.stds[nearer]
-            # What a prediction holds certain has no scale for a rule to correct.
-            scores.append(sides[nearer].sign * (value - mean) / std if std else 0.0)
-            beyond, row = max((sides[row].sign * (value - latest.limits[row]), row) for row in rows)
-            depths.append(beyond / (std or spread) / max(DEEP, 2 * rule.factor))
-            unreachable |= beyond > 0 and latest.unreachable[row]
-        crossed = max(depths) > 0
-        was_deep, self._deep = self._deep, max(depths) > 1
+        verdicts = [self._verdict(member, values, claim, latest) for member, claim in enumerate(earlier)]
+        scores, depths, unreachable = zip(*verdicts, strict=True)
+        crossed, was_deep, self._deep = max(depths) > 0, self._deep, max(depths) > 1
         # Three things say nothing about the back-off, and would wind it up or down: an upset too deep for any
         # back-off, a limit that not even the plan's mean could reach, and a limit that was slack.
         if was_deep and self._deep:
             return
         slack = not crossed and all(latest.multipliers[row] < NEGLIGIBLE for rows in self._rows for row in rows)
-        if not (unreachable or slack):
-            self._stretch.append(crossed)
-        outcome = None
-        if len(self._stretch) == self._steps:
-            outcome, self._stretch = any(self._stretch), []
+        outcome = None if slack or any(unreachable) else self._stretch_with(crossed)
         for rule, score in zip(self.rules, scores, strict=True):
             rule.observe(score, outcome)
         self._publish()
 
+    def _verdict(self, member: int, values: Sequence[float], claim: Claim, latest: Claim) -> tuple[float, float, bool]:
+        """One limit's score, its crossing as a share of an upset's depth, and whether that could not be helped."""
+        sides, signals, rows = self._problem.sides, self._problem.signals, self._rows[member]
+        quantity = self._predicted[member]
+        value, spread = values[quantity], float(signals.spread[quantity])
+        mean, std = float(signals.center[quantity]) + spread * claim.means[rows[0]], spread * claim.stds[rows[0]]
+        nearer = max(rows, key=lambda row: sides[row].sign * (mean - latest.limits[row]))
+        # What a prediction holds certain has no scale for a rule to correct.
+        score = sides[nearer].sign * (value - mean) / std if std else 0.0
+        beyond, row = max((sides[row].sign * (value - latest.limits[row]), row) for row in rows)
+        depth = beyond / (std or spread) / max(DEEP, 2 * self.rules[member].factor)
+        return score, depth, beyond > 0 and latest.unreachable[row]
+
+    def _stretch_with(self, crossed: bool) -> bool | None:
+        """Whether the stretch that this step ends had a crossing. `None` if it goes on."""
+        self._stretch.append(crossed)
+        if len(self._stretch) < self._steps:
+            return None
+        outcome, self._stretch = any(self._stretch), []
+        return outcome
+
+    def _cap(self, most: float) -> None:
+        self._unread = most < math.inf
+        self._problem.space["most_back_offs"][[row for rows in self._rows for row in rows]] = most
+
     def _publish(self) -> None:
         for rule, rows in zip(self.rules, self._rows, strict=True):
+            if not math.isfinite(factor := rule.factor):
+                raise SettingsError(f"A back-off rule's factor must be a finite number, but {rule!r} has {factor}.")
             for row in rows:
-                self._problem.space["factors"][row] = rule.factor
+                self._problem.space["factors"][row] = factor
 
     def _stake(self, member: Chance, position: int, risk: float, share: float) -> Stake:
         model, side = self._problem.model, self._problem.sides[self._rows[-1][0]]
-        outputs = [signal for signal in self._problem.quantities.sources[side.output] if signal < len(model.outputs)]
+        outputs = [signal for signal in self._problem.quantities.sources[side.quantity] if signal < len(model.outputs)]
 
         def widening(coverage: float) -> float:
             if model.calibration is None or not outputs:
@@ -113,7 +130,7 @@ class Ledger:
             self._accounts.append(Account(constraint, len(self.rules), problem, make_rule))
             self.rules += self._accounts[-1].rules
         self._claims: deque[Claim | None] = deque(maxlen=RECALL + problem.horizon)
-        outputs, steps = np.array([(side.output, side.reaction - 1) for side in problem.sides], int).reshape(-1, 2).T
+        outputs, steps = np.array([(side.quantity, side.reaction - 1) for side in problem.sides], int).reshape(-1, 2).T
         self._means, self._stds = (problem.output_rows.start + outputs, steps), (outputs, steps)
 
     def record(self, planned: bool) -> None:

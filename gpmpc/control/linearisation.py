@@ -60,17 +60,18 @@ class Linearisation(NamedTuple):
         response = response[:biases]
         return drift_for_gain(gain, np.linalg.lstsq(response[:, :biases], response)[0] ** 2 @ self.variances)
 
+    def dead_time(self, output: int) -> int:
+        """For how many steps the inputs have no effect at all on an output. Zero if they never have one."""
+        return int(self._step_responses(output, len(self.a) + 1).any(axis=1).argmax())
+
     def reaction_steps(self, output: int, authority: Array) -> int:
         """The first step by which the inputs can shift an output by more than its spread.
 
         `authority` holds how far each input can have moved, with a row for each step but the last. An inverse
         response does not count: a limit kept through it would drive the input ever further the wrong way.
         """
-        state, responses = np.zeros_like(self.b), []
-        for _ in range(len(authority) + 1):
-            responses.append(self.c[output] @ state + self.d[output])
-            state = self.a @ state + self.b
-        early, final = np.array(responses)[:-1], responses[-1]
+        responses = self._step_responses(output, len(authority) + 1)
+        early, final = responses[:-1], responses[-1]
         wrong_way = np.maximum(-np.sign(final) * early, 0)
         inverse = (wrong_way > 0) & (np.abs(final) > wrong_way.max(axis=0, initial=0) / 2)
         shifts = np.sum(np.abs(early) * ~inverse * authority, axis=1)
@@ -109,6 +110,13 @@ class Linearisation(NamedTuple):
         values, axes = np.linalg.eigh(_cost_to_go(step, to_residuals, move_weights))
         kept = values > 1e-12 * values[-1]
         return (axes[:, kept] * np.sqrt(values[kept])).T @ step @ distance
+
+    def _step_responses(self, output: int, steps: int) -> Array:
+        state, responses = np.zeros_like(self.b), []
+        for _ in range(steps):
+            responses.append(self.c[output] @ state + self.d[output])
+            state = self.a @ state + self.b
+        return np.array(responses)
 
 
 def _cost_to_go(step: Array, to_residuals: Array, move_weights: Array) -> Array:

@@ -199,6 +199,7 @@ class NMPC:
         else:
             ok, status = False, self._fall_back(status if not ok else "the plan is not finite")
         self._ledger.record(ok)
+        self._observer.doubted = not ok
         if unread or held:
             status += f"; no reading of {', '.join(map(str, unread + held))}"
         status += self._observer.notes
@@ -244,6 +245,7 @@ class NMPC:
             self._ledger.observe(present, age, known and values(known, row.inputs, row.disturbances))
         for position, name in enumerate(self._model.disturbances.names):
             space["disturbances"][position, : 1 if name in preview else None] = observer.disturbances[position]
+            space["disturbance_steps"][position] = 0 if name in preview else observer.disturbance_steps[position]
         space["estimate"][:], space["covariance"][:] = estimator.mean, estimator.covariance
         space["sensitivity"][:], space["weights"][:] = estimator.sensitivity, estimator.weights
         space["last_inputs"][:] = self._last_inputs
@@ -266,8 +268,8 @@ class NMPC:
         for side, excess in zip(self._problem.sides, self._space["excess"].tolist(), strict=True):
             if (worst := max(excess)) > NEGLIGIBLE:
                 notes += (
-                    f"; the {'upper' if side.sign > 0 else 'lower'} limit on {outputs.names[side.output]} gave way "
-                    f"by {worst * outputs.spread[side.output]:.3g} at step {excess.index(worst) + 1}"
+                    f"; the {'upper' if side.sign > 0 else 'lower'} limit on {outputs.names[side.quantity]} gave way "
+                    f"by {worst * outputs.spread[side.quantity]:.3g} at step {excess.index(worst) + 1}"
                 )
         return notes
 
@@ -275,8 +277,6 @@ class NMPC:
         self.failed_steps += 1
         self._plan_age += 1
         self._solver.reset()
-        # The estimate may be the cause, and would then never recover.
-        self._observer.restart()
         if self._plan_age >= self.horizon:
             self._last_plan = None
         return f"failed: {cause}; {'holding the inputs' if self._last_plan is None else 'following the last plan'}"

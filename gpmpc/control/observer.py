@@ -23,6 +23,9 @@ RECALL = 1000
 CHECKPOINT = 10
 """The estimate is stored once in this many steps. A late reading makes the filter run again from there."""
 
+FIRST_STEP, STEP_MEMORY = 0.1, 200
+"""A disturbance's change in a step is first taken as this many spreads, and then measured over so many steps."""
+
 
 @dataclass(slots=True)
 class Row:
@@ -30,14 +33,14 @@ class Row:
 
     Attributes:
         first: Whether the estimator started here.
-        before: The estimator's own copy of itself before this row, if one was kept.
+        checkpoint: The estimator's own copy of itself before this row, if one was kept.
     """
 
     outputs: list[float]
     inputs: list[float]
     disturbances: list[float]
     first: bool = False
-    before: dict[str, Array] | None = None
+    checkpoint: dict[str, Array] | None = None
 
 
 class News(NamedTuple):
@@ -53,6 +56,9 @@ class Observer:
 
     Attributes:
         disturbances: The latest sound ones.
+        disturbance_steps: The mean square of their recent changes in a step, in internal units.
+        doubted: Set it after a failure, which the estimate may have caused. The filter then starts afresh, as soon as
+            that loses nothing: with a full set of readings, or if the estimate is not finite.
         notes: What was wrong with the last step's readings, for the status.
     """
 
@@ -88,23 +94,20 @@ class Observer:
             inputs, disturbances = estimator.replay(history)
         estimator.drift[:], estimator.gp_drift[:] = self._drift, self._gp_drift
         self.disturbances: list[float] = disturbances.tolist()
-        self._running, self._seen_disturbances, self._count = history is not None, False, 0
+        self._running, self._count = history is not None, 0
+        self.disturbance_steps, self.doubted = np.full(len(disturbances), FIRST_STEP**2), False
         self._rows.clear()
         self._output_screen = Screen(model.outputs, LEAST_OUTPUT_JUMP, model.held)
         self._disturbance_screen = Screen(model.disturbances, LEAST_DISTURBANCE_JUMP)
         return inputs
 
-    def restart(self) -> None:
-        """Take the next readings as the first."""
-        self._running = False
-
     def take(self, outputs: list[float], ages: list[int], inputs: list[float], disturbances: list[float]) -> list[News]:
         """Take in a step, during which the `inputs` were applied. The news end with the present row."""
-        expected = self.disturbances if self._seen_disturbances else [math.nan] * len(disturbances)
-        kept = self._disturbance_screen.sound(disturbances, expected, [0.0] * len(disturbances))
-        self.disturbances = [old if math.isnan(new) else new for old, new in zip(self.disturbances, kept, strict=True)]
-        self._seen_disturbances, self.notes = True, self._disturbance_screen.notes
+        self._take_disturbances(disturbances)
         news: list[News] = []
+        if self.doubted:
+            complete = math.isfinite(sum(outputs)) and not any(ages)
+            self._running &= not complete and math.isfinite(self.estimator.mean.sum() + self.estimator.covariance.sum())
         if not self._running:
             self._rows.clear()
         elif any(ages):
@@ -117,9 +120,19 @@ class Observer:
         self._running, self._count = True, self._count + 1
         return [*news, News(row, 0, None)]
 
+    def _take_disturbances(self, read: list[float]) -> None:
+        """A faulty one is held at its last value."""
+        before, screen = self.disturbances, self._disturbance_screen
+        kept = screen.sound(read, before if self._count else [math.nan] * len(read), [0.0] * len(read))
+        self.disturbances = [old if math.isnan(new) else new for old, new in zip(before, kept, strict=True)]
+        self.notes = screen.notes
+        if self._count and read:
+            changes = np.subtract(self.disturbances, before) / self.estimator.model.disturbances.spread
+            self.disturbance_steps += (changes**2 - self.disturbance_steps) / min(self._count + 10, STEP_MEMORY)
+
     def _take_late(self, outputs: list[float], age: int) -> Iterator[News]:
         rows, place = self._rows, len(self._rows) - age
-        start = next((at for at in range(place, -1, -1) if rows[at].first or rows[at].before), None)
+        start = next((at for at in range(place, -1, -1) if rows[at].first or rows[at].checkpoint), None)
         if start is None:
             late = [
                 name for name, value in zip(self.estimator.model.outputs.names, outputs, strict=True) if value == value
@@ -129,10 +142,10 @@ class Observer:
         known = rows[place].outputs
         new = [math.nan if math.isfinite(old) else value for old, value in zip(known, outputs, strict=True)]
         if any(map(math.isfinite, new)):
-            if before := rows[start].before:
-                self.estimator.restore(before)
+            if saved := rows[start].checkpoint:
+                self.estimator.restore(saved)
             for at in range(start, len(rows)):
-                self._filter(rows[at], new if at == place else None, checkpoint=bool(rows[at].before))
+                self._filter(rows[at], new if at == place else None, checkpoint=bool(rows[at].checkpoint))
             yield News(rows[place], age, known)
 
     def _filter(self, row: Row, new: list[float] | None, checkpoint: bool) -> None:
@@ -144,7 +157,7 @@ class Observer:
             estimator.start(np.array([row.outputs + row.inputs + row.disturbances]))
             return
         if checkpoint:
-            row.before = estimator.copy()
+            row.checkpoint = estimator.copy()
         hoped = row.outputs if new is None else _merged(row.outputs, new)
         row.outputs = list(estimator.update(hoped, row.inputs, row.disturbances, screen))
         if self.learner and new is not None:

@@ -14,7 +14,7 @@ from gpmpc.symbolic import Array
 def write_overrides(problem: Problem, targets: Schedules, limits: Limits, preview: Schedules) -> None:
     """Write the problem's own targets and limits into its workspace, with those given in their place."""
     model, space, horizon = problem.model, problem.space, problem.horizon
-    limited = [problem.signals.names[side.output] for side in problem.sides]
+    limited = [problem.signals.names[side.quantity] for side in problem.sides]
     tracked = [(problem.quantities.names[track.signal], track.target) for track in problem.tracks]
     require_known(targets, dict(tracked), "tracked signal")
     require_known(limits, [*limited, *model.inputs.names], "limited signal")
@@ -44,6 +44,11 @@ def _schedule(name: str, values: float | Sequence[float], horizon: int) -> Array
 def _output_limits(problem: Problem, limited: list[str], limits: Limits) -> list[float]:
     own = {name: [-np.inf, np.inf] for name in limited}
     for name, side in zip(limited, problem.sides, strict=True):
+        if np.isfinite(own[name][side.sign > 0]) and overridden(name, limits, [np.inf] * 2)[side.sign > 0] != np.inf:
+            raise SettingsError(
+                f"Two Chance limits hold {name!r} on one side, so it is not clear which to move. "
+                f"Write one of them as a formula, such as 1 * `{name}`, to give it a name of its own."
+            )
         own[name][side.sign > 0] = side.limit
     now = {name: checked_bounds(name, overridden(name, limits, ends)) for name, ends in own.items()}
     for name in own:

@@ -56,11 +56,13 @@ class Side(NamedTuple):
     """One limit of a chance constraint: sign × (reading − limit) is positive beyond it.
 
     Attributes:
+        chance: The position of its `Chance` among all.
+        quantity: That of what it limits, among all that is predicted.
         reaction: The first step by which the inputs can move its quantity.
     """
 
-    constraint: int
-    output: int
+    chance: int
+    quantity: int
     reaction: int
     sign: float
     limit: float
@@ -70,7 +72,8 @@ class Problem:
     """The problem's structure, and the workspace that holds its numbers.
 
     A controller writes `estimate`, `covariance`, `sensitivity` and `drift` as the estimator has them, the back-offs'
-    `factors`, and in physical units `last_inputs`, `disturbances`, `targets`, `limits`, `low` and `high`.
+    `factors` and `most_back_offs`, and the variances `disturbance_steps`. In physical units it writes `last_inputs`,
+    `disturbances`, `targets`, `limits`, `low` and `high`.
 
     Attributes:
         signals: What the trajectory holds after the state: all that is predicted, and the inputs.
@@ -181,7 +184,7 @@ class Problem:
 
     def beyond_limits(self, trajectory: ca.MX) -> ca.MX:
         """How far the mean is beyond each limit (rows) after each step (columns)."""
-        outputs, chosen = self.signals, [side.output for side in self.sides]
+        outputs, chosen = self.signals, [side.quantity for side in self.sides]
         limits = (self.space.symbol("limits") - ca.DM(outputs.center[chosen])) / ca.DM(outputs.spread[chosen])
         distance = trajectory[self.output_rows, :][chosen, :] - columns(limits, self.horizon)
         return columns([side.sign for side in self.sides], self.horizon) * distance
@@ -221,10 +224,17 @@ class Problem:
         return ca.horzcat(estimate[:size], trajectory[:size, : self.horizon - 1]), estimate[size:]
 
     def _reaction(self, row: int) -> int:
-        """A formula's is that of the quickest signal in it, since its own slope may vanish at the typical values."""
         outputs, inputs = len(self.model.outputs), self.model.inputs
+        if (dead_time := self.linear.dead_time(row)) >= self.horizon:
+            raise SettingsError(
+                f"The inputs need {dead_time + 1} steps to move {self.signals.names[row]!r}, but the horizon is "
+                f"{self.horizon}. Its limit cannot be kept unless the horizon is longer."
+            )
         reach = np.minimum(np.ptp(self.bounds, axis=1) / 2, np.outer(np.arange(1, self.horizon), self.rates))
         authority = np.minimum(reach / inputs.spread, 10.0)
+        if (own := self.linear.reaction_steps(row, authority)) < self.horizon:
+            return own
+        # A formula's slope may just vanish at the typical values. It is then as quick as the quickest signal in it.
         movable = [signal for signal in self.quantities.sources[row] if signal < outputs + len(inputs)]
         return min(
             (self.linear.reaction_steps(each, authority) if each < outputs else 1 for each in movable), default=1
@@ -270,6 +280,8 @@ class Problem:
             "targets": (len(self.tracks), horizon),
             "limits": (sides,),
             "factors": (sides,),
+            "most_back_offs": (sides,),
+            "disturbance_steps": (len(model.disturbances),),
             "trajectory": (self.input_rows.stop, horizon),
             "stds": (len(self.quantities.predicted), horizon),
             "margins": (len(model.inputs), horizon),

@@ -39,7 +39,7 @@ class Quantities:
         physical = known.unscale_columns(signals)
         parts = zip(formulas.values(), self.sources[len(model.outputs) :], strict=True)
         values = own.scale_columns(ca.vertcat(ca.SX(0, 1), *(each.function(physical[used]) for each, used in parts)))
-        slopes = ca.densify(ca.jacobian(values, signals[: len(plain)]).T)
+        slopes = ca.densify(ca.jacobian(values, signals).T)
         self._formulas = ca.Function("formulas", [signals], [values, slopes])
         self._space = space = Workspace()
         space.add("signals", known.center)
@@ -62,14 +62,14 @@ class Quantities:
         values, slopes = self._along(stages.results[states:, :], inputs, disturbances[:, 1:])
         gradients, gains = [], []
         for gradient, gain, slope in zip(stages.gradients, stages.error_gains, slopes, strict=True):
-            direct = ca.vertcat(ca.DM.zeros(states, self._count), slope[outputs:, :])
+            direct = ca.vertcat(ca.DM.zeros(states, self._count), slope[outputs : outputs + inputs.shape[0], :])
             gradients.append(ca.horzcat(gradient, dot(gradient[:, states:], slope[:outputs, :]) + direct))
             gains.append(ca.horzcat(gain, dot(gain[:, states:], slope[:outputs, :])))
         return Stages(ca.vertcat(stages.results, values), gradients, gains, stages.error_variances)
 
     def slopes(self, outputs: ca.MX, inputs: ca.MX, disturbances: ca.MX) -> list[ca.MX]:
-        """For each column, the derivative of all that is predicted (columns) by the outputs and inputs (rows)."""
-        own = ca.MX(ca.DM.eye(outputs.shape[0] + inputs.shape[0])[:, : outputs.shape[0]])
+        """For each column, the derivative of all that is predicted (columns) by the model's signals (rows)."""
+        own = ca.MX(ca.DM.eye(len(self._model.signals))[:, : outputs.shape[0]])
         if not self._count:
             return [own] * outputs.shape[1]
         return [ca.horzcat(own, slopes) for slopes in self._along(outputs, inputs, disturbances)[1]]

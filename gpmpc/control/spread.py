@@ -13,7 +13,7 @@ from gpmpc.dynamics.estimator import Estimator
 from gpmpc.dynamics.propagation.first_order import lasting_covariance, linearised
 from gpmpc.dynamics.propagation.methods import Propagator
 from gpmpc.dynamics.propagation.transition import Propagation
-from gpmpc.symbolic import Array, columns, dot
+from gpmpc.symbolic import Array, columns
 
 NOTICEABLE = 0.05
 """A change of the inputs below this, in their spreads, is taken to leave the back-offs as they are."""
@@ -88,14 +88,18 @@ class Spread:
         def held(by_step: list[ca.MX]) -> ca.MX:
             return ca.horzcat(*by_step, columns(by_step[-1], problem.horizon - self._window))
 
-        variances = [ca.sum1(slope * dot(own, slope)).T for slope, own in zip(slopes, covariances, strict=True)]
+        # A formula also errs as far as its measured disturbances have wandered from their held values.
+        joint = [
+            ca.diagcat(own, ca.diag(step * symbol("disturbance_steps"))) for step, own in enumerate(covariances, 1)
+        ]
+        variances = [ca.sum1(slope * ca.mtimes(own, slope)).T for slope, own in zip(slopes, joint, strict=True)]
         stds = held([ca.sqrt(ca.fabs(own)) for own in variances])
         moved = held([ca.mtimes(slope[:outputs, :].T, shifts[:, step]) for step, slope in enumerate(slopes)])
-        limited, signs = [side.output for side in problem.sides], [side.sign for side in problem.sides]
+        limited, signs = [side.quantity for side in problem.sides], [side.sign for side in problem.sides]
+        factors, most = (columns(symbol(name), problem.horizon) for name in ("factors", "most_back_offs"))
+        back_offs = factors * stds[limited, :] + columns(signs, problem.horizon) * moved[limited, :] + TRACE
         return {
             "stds": stds,
-            "back_offs": columns(symbol("factors"), problem.horizon) * stds[limited, :]
-            + columns(signs, problem.horizon) * moved[limited, :]
-            + TRACE,
+            "back_offs": ca.if_else(back_offs > most, most, back_offs),
             "margins": held([input_quantile * ca.sqrt(ca.fabs(ca.diag(own)[outputs:])) for own in covariances]),
         }

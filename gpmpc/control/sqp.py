@@ -54,7 +54,7 @@ class SQP:
                 self._spread.refresh()
             assessment = self._solve_qp()
             if not assessment.solved:
-                finite = math.isfinite(assessment.merit)
+                finite = math.isfinite(assessment.merit + space["beyond"].sum() + space["back_offs"].sum())
                 return Outcome(False, "the QP was not solved" if finite else "the prediction is not finite", iteration)
 
             gap = space["largest_gap"][0]

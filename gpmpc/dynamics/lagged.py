@@ -12,12 +12,15 @@ from gpmpc.data.archive import Tree
 from gpmpc.data.signals import freeze_arrays
 from gpmpc.dynamics.learned import LearnedModel
 from gpmpc.dynamics.memory import Memory, Tap
-from gpmpc.dynamics.rest import Start
+from gpmpc.dynamics.rest import Rest, Start
 from gpmpc.dynamics.stages import Causes, Term
 from gpmpc.gp.belief import Belief
 from gpmpc.gp.kernels import Linear
 from gpmpc.gp.regression import GP
 from gpmpc.symbolic import Array
+
+PLAUSIBLE = 4.0
+"""A resting state beyond this many spreads is an extrapolation, or an integrator's."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -125,7 +128,13 @@ class LaggedModel(LearnedModel):
         variances[unread] = 1.0
         # Entries that are filled from one cell share its error.
         covariance = (cells[:, None] == cells) * variances.flat[cells]
-        return Start(np.where(unread, 0.0, rows).flat[cells], covariance, np.zeros((len(self.weights), len(cells))))
+        mean = np.where(unread, 0.0, rows).flat[cells]
+        if unread.all(axis=0).any():
+            never_read = np.broadcast_to(unread.all(axis=0), rows.shape).flat[cells]
+            # A plant at rest is a better guess than the log's mean.
+            resting = Rest(self, never_read.astype(float), np.ones(len(cells))).state(rows[-1], mean).mean
+            mean = resting if np.abs(resting[never_read]).max() < PLAUSIBLE else mean
+        return Start(mean, covariance, np.zeros((len(self.weights), len(cells))))
 
     def with_weights(self, weights: Sequence[Array], beliefs: Sequence[Belief]) -> Self:
         groups = zip(self.changes, weights, beliefs, strict=True)

@@ -92,7 +92,11 @@ class Run:
     def crossings(self, constraint: Constraint, *, true: bool = False) -> np.ndarray:
         """Whether the event that a constraint risks happened: in each step, or in each of a `Joint`'s stretches."""
         crossed = np.any([each.violated(self.values(each.signal, true=true)) for each in constraint.members], axis=0)
-        return np.logical_or.reduceat(crossed, np.arange(0, len(crossed), constraint.steps))
+        if len(crossed) < constraint.steps:
+            raise SettingsError(
+                f"A run of {len(crossed)} steps has no whole stretch of {constraint.steps}. Lengthen it."
+            )
+        return crossed[: len(crossed) // constraint.steps * constraint.steps].reshape(-1, constraint.steps).any(axis=1)
 
     def plot(self) -> "Figure":
         """Outputs with their predicted bands, limits and targets, and the inputs below them."""

@@ -15,6 +15,9 @@ from gpmpc.dynamics.stages import Causes
 from gpmpc.simulation.plant import Plant
 from gpmpc.simulation.scenarios import Course, Drift, Replay, Scenario
 
+HISTORY_ROWS = 100
+"""How much of a log a controller sees before it takes over the log's model."""
+
 
 def plant_from_model(model: Model, past: pd.DataFrame, future: pd.DataFrame, bounds: Bounds) -> Plant:
     """A plant that follows the model's mean with its noise, from the end of `past`.

@@ -8,9 +8,9 @@ from gpmpc.control.nmpc import NMPC
 from gpmpc.control.protocol import Controller
 from gpmpc.dynamics.model import Model
 from gpmpc.errors import SettingsError, require_known
+from gpmpc.study.monte_carlo import tune_back_offs
 from gpmpc.study.plugins import resolved
 from gpmpc.study.settings import FixedSettings, NMPCSettings, PISettings
-from gpmpc.study.tuning import tune_back_offs
 
 if TYPE_CHECKING:
     from gpmpc.study.trial import Trial
@@ -59,7 +59,7 @@ def _nmpc(trial: "Trial", settings: NMPCSettings, risk: float | None) -> NMPC:
     mpc = NMPC(
         model,
         objective=[*trial.objective, *(term.build() for term in settings.extra_objective)],
-        constraints=[each.build(risk=risk, measure=settings.measure) for each in trial.study.control.constraints],
+        constraints=trial.constraints(risk, settings.measure),
         bounds=bounds,
         **options,
     )

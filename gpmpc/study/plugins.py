@@ -2,6 +2,7 @@
 
 import importlib
 import runpy
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,12 @@ def _contents(source: Path | str) -> dict[str, Any]:
     if isinstance(source, Path):
         if not source.is_file():
             raise SettingsError(f"There is no file {source}. Its path counts from the study file's folder.")
-        return runpy.run_path(str(source))
+        # As when Python runs a script, the file may import its neighbours.
+        sys.path.insert(0, str(source.parent))
+        try:
+            return runpy.run_path(str(source))
+        finally:
+            sys.path.remove(str(source.parent))
     try:
         return vars(importlib.import_module(source))
     except ModuleNotFoundError as error:

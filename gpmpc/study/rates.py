@@ -61,6 +61,18 @@ def risk_table(
     """A row for each constraint, from every run's crossings of each."""
     rates = [rate_interval(crossings) for crossings in zip(*runs, strict=True)]
     return [
-        {**labels, "event": name, "asked": each.risk, "realised": rate.value, "low": rate.low, "high": rate.high}
+        {
+            **labels,
+            "event": name,
+            "measure": _measure(each),
+            "asked": each.risk,
+            "realised": rate.value,
+            "low": rate.low,
+            "high": rate.high,
+        }
         for name, each, rate in zip(constraint_names(constraints), constraints, rates, strict=True)
     ]
+
+
+def _measure(constraint: Constraint) -> str:
+    return ", ".join(dict.fromkeys(member.measure for member in constraint.members))

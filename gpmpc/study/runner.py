@@ -77,7 +77,8 @@ def run_study(study: Study, *, seeds: int | None = None, jobs: int = 1, progress
 def _results(trial: Trial, validation: Validation, finished: dict[Case, list[Finished]], jobs: int) -> Results:
     metrics, risks, prices, examples = [], [], [], {}
     for (scenario, name, risk), runs in finished.items():
-        labels, constraints = {"controller": name, "scenario": scenario}, trial.constraints(risk)
+        measure = getattr(trial.study.controllers[name].within(scenario), "measure", None)
+        labels, constraints = {"controller": name, "scenario": scenario}, trial.constraints(risk, measure)
         rows = [labels | {"seed": seed} | run.metrics for seed, run in enumerate(runs)]
         rates = risk_table(constraints, [run.crossings for run in runs], **labels)
         if risk:

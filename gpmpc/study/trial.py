@@ -19,11 +19,10 @@ from gpmpc.simulation.loop import simulate
 from gpmpc.simulation.plant import Plant
 from gpmpc.simulation.registry import load_plant
 from gpmpc.simulation.run import Run
-from gpmpc.simulation.surrogate import plant_from_model
+from gpmpc.simulation.surrogate import HISTORY_ROWS, plant_from_model
 from gpmpc.study.controllers import build_controller
 from gpmpc.study.holdout import training_rows, validated
 from gpmpc.study.settings import Study
-from gpmpc.study.tuning import HISTORY_ROWS
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +57,9 @@ class Trial:
         """The terms, weighted once, so that every controller is given and judged by the same."""
         return weighted_terms([term.build() for term in self.study.control.objective], self.model)
 
-    def constraints(self, risk: float | None = None) -> tuple[Constraint, ...]:
-        """The limits, with their own risks or with this one."""
-        return tuple(each.build(risk=risk) for each in self.study.control.constraints)
+    def constraints(self, risk: float | None = None, measure: str | None = None) -> tuple[Constraint, ...]:
+        """The limits, with their own risks and measures or with these."""
+        return tuple(each.build(risk=risk, measure=measure) for each in self.study.control.constraints)
 
     @property
     def bounds(self) -> Bounds:

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from systems import LEVELS, PUMPS, exact_model, scalar_plant
+from systems import LEVELS, PUMPS, exact_model, linear_plant, scalar_plant
 
 import gpmpc
 from gpmpc import Chance, Maximize, Move, Track
@@ -94,3 +94,21 @@ def test_names_with_spaces_and_signs_are_signals_and_not_code():
 def test_bad_formula_is_refused_with_its_cause(signal, message):
     with pytest.raises(gpmpc.GpmpcError, match=message):
         gpmpc.NMPC(exact_model(PLANT), objective=[Maximize(signal)])
+
+
+@pytest.mark.parametrize("calibration", ["adaptive", "off"])
+def test_risk_of_a_formula_allows_for_its_wandering_disturbance(cell, cell_model, calibration):
+    objective, limit = [Maximize("jg"), Track("depth", 10.0)], Chance("jg * feed", upper=8.0, risk=0.1)
+    mpc = gpmpc.NMPC(cell_model, horizon=4, objective=objective, constraints=[limit], calibration=calibration)
+    assert gpmpc.simulate(cell, mpc, steps=2000).metrics["violation_rate"] == pytest.approx(0.1, abs=0.025)
+
+
+def test_trace_of_an_input_in_a_formula_does_not_hide_its_dead_time():
+    delayed = linear_plant(np.array([[0.9, 0.3, 0], [0, 0, 1], [0, 0, 0]]), np.eye(3)[:, 2:], noise=0.05)
+
+    def travel(signal):
+        task = {"objective": [Maximize("x0"), Move("u0")], "constraints": [Chance(signal, upper=1.0)]}
+        mpc = gpmpc.NMPC(exact_model(delayed, process_noise=0.02), bounds={"u0": (-2, 2)}, **task)
+        return gpmpc.simulate(delayed, mpc, steps=300).metrics["input_travel"]
+
+    assert travel("x0 + 0.01 * u0") < 1.3 * travel("x0")

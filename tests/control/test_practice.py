@@ -5,7 +5,7 @@ import time
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from systems import LEVELS, PUMPS, heater, tank_controller
+from systems import LEVELS, PUMPS, exact_model, heater, linear_plant, scalar_plant, tank_controller
 
 import gpmpc
 from gpmpc import Assay, Chance, Late, Maximize, Move, Scenario, Track
@@ -108,3 +108,30 @@ def test_time_budget_returns_a_plan_within_the_limits(tank_model, monkeypatch):
     assert hurried.iterations < unhurried.iterations
     assert hurried.plan["v1"].diff().abs().max() <= 0.3 + 1e-6
     assert hurried.plan["h1"].max() < 13.5
+
+
+def test_start_and_failure_between_assays_do_not_jolt_the_input(monkeypatch):
+    plant = scalar_plant(lambda y, u: 0.8 * y + 0.2 * u, noise=0.02)
+    model = gpmpc.fit_dynamics(gpmpc.excite(plant, rows=200), outputs=["y"], inputs=["u"], lags=1)
+    mpc = gpmpc.NMPC(model, objective=[Maximize("y"), Move("u")], constraints=[Chance("y", upper=1.0)])
+    mpc.reset({"u": 0.9})
+    level, inputs = 0.9, []
+    for step in range(60):
+        with monkeypatch.context() as patch:
+            if step == 42:
+                patch.setattr(mpc._solver, "solve", lambda deadline: (False, "forced", 1))
+            inputs.append(mpc.step({"y": level if step % 5 == 4 else np.nan}).inputs["u"])
+        level = 0.8 * level + 0.2 * inputs[-1]
+    assert mpc.failed_steps == 1
+    assert np.ptp(inputs[35:]) < 0.2
+    assert min(inputs) > -1.2
+    assert inputs[3] > 0.2
+
+
+def test_limit_that_cannot_be_told_apart_or_reached_in_time_is_refused(tank_model):
+    mpc = tank_controller(tank_model, constraints=[Chance("h1", upper=13.5), Chance("h1", upper=14.0, risk=0.001)])
+    with pytest.raises(gpmpc.GpmpcError, match="not clear which"):
+        mpc.step(RESTING, limits={"h1": (None, 13.0)})
+    delayed = linear_plant(np.eye(3, k=1), np.eye(3)[:, 2:])
+    with pytest.raises(gpmpc.GpmpcError, match="need 3 steps to move 'x0'"):
+        gpmpc.NMPC(exact_model(delayed), horizon=2, objective=[Move("u0")], constraints=[Chance("x0", upper=1.0)])

@@ -10,18 +10,16 @@ from scipy.special import ndtri
 
 from gpmpc.control.chance import limits_in
 from gpmpc.control.nmpc import NMPC
+from gpmpc.data.signals import signal_values
 from gpmpc.dynamics.learned import LearnedModel
 from gpmpc.errors import SettingsError, require_count
 from gpmpc.simulation.loop import simulate
-from gpmpc.simulation.surrogate import plant_from_model
+from gpmpc.simulation.surrogate import HISTORY_ROWS, plant_from_model
 from gpmpc.study.rates import constraint_names, rate_interval
 
 ROUNDS = 8
 CLOSE = 0.9
 """A bound above this share of the risk leaves too little to gain from another round."""
-
-HISTORY_ROWS = 100
-"""How much of a log a controller sees before it takes over the log's model."""
 
 FIRST_SEED = 2_000_000
 """Far from the seeds that a study scores."""
@@ -53,6 +51,7 @@ def tune_back_offs(
         confidence: Of the upper bound on each rate.
     """
     _check(mpc, draws, steps, confidence)
+    signal_values(log, [])
     trial, constraints = copy.deepcopy(mpc), mpc.constraints
     starts = np.linspace(min(HISTORY_ROWS, len(log) // 2), len(log) // 2, draws).astype(int)
     pasts = [log.iloc[:start].iloc[-HISTORY_ROWS:] for start in starts]
@@ -86,6 +85,8 @@ def tune_back_offs(
             kept.append(TunedBackOffs(factors.tolist(), table))
             if (untold | (table.bound >= CLOSE * table.asked)).all():
                 break
+        if untold.all():
+            break
         wanted = ndtri(table.bound.clip(upper=0.9)) - ndtri((1 + CLOSE) / 2 * table.asked)
         factors = factors + np.repeat(wanted.mask(untold, 0), members) * np.maximum(factors / 2, 1)
     if not kept:
