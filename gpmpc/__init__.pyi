@@ -1,9 +1,13 @@
 from .control.backoff import BackOffRule as BackOffRule
 from .control.backoff import Stake as Stake
 from .control.baselines import PI as PI
+from .control.baselines import ExtremumSeeking as ExtremumSeeking
 from .control.baselines import Fixed as Fixed
 from .control.chance import Chance as Chance
 from .control.chance import Joint as Joint
+from .control.guidance import Coupling as Coupling
+from .control.guidance import Envelope as Envelope
+from .control.guidance import Guidance as Guidance
 from .control.nmpc import NMPC as NMPC
 from .control.objective import Maximize as Maximize
 from .control.objective import Minimize as Minimize
@@ -28,6 +32,11 @@ from .dynamics.propagation.transition import Transition as Transition
 from .dynamics.steps import step_responses as step_responses
 from .dynamics.validation import validate as validate
 from .errors import GpmpcError as GpmpcError
+from .explain.analysis import guidance as guidance
+from .explain.indices import Sobol as Sobol
+from .explain.indices import sobol as sobol
+from .explain.shapley_values import explain_forecast as explain_forecast
+from .explain.shapley_values import shapley as shapley
 from .gp.importing import from_gpytorch as from_gpytorch
 from .gp.regression import GP as GP
 from .gp.regression import fit_gp as fit_gp

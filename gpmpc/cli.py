@@ -160,6 +160,45 @@ def fit(
     )
 
 
+@app.command()
+def explain(
+    source: Annotated[Path, typer.Argument(help="A log to fit a model to, or a saved model ending in .gpmpc.")],
+    outputs: Outputs = None,
+    inputs: Inputs = None,
+    disturbances: Disturbances = None,
+    log: Annotated[Path | None, typer.Option(help="For a saved model: the log that it was fitted on.")] = None,
+    static: Annotated[
+        bool, typer.Option("--static", help="Fit a static GP of one output, not a dynamic model.")
+    ] = False,
+    horizon: Annotated[int, typer.Option(help="For how many steps a dynamic model's inputs are held.")] = 20,
+    out: Annotated[Path, typer.Option(help="The folder for report.html and guidance.json.")] = Path("explanation"),
+    time: Time = None,
+    dayfirst: Dayfirst = None,
+    decimal: Decimal = None,
+    header: Header = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+) -> None:
+    """Report what moves a model's outputs, by Sobol indices and SHAP values, and write the guidance that follows."""
+    from gpmpc.dynamics.loading import load
+    from gpmpc.study.explaining import Explaining, fitted
+
+    options = _given(time=time, dayfirst=dayfirst, decimal=decimal, header=header, sheet=sheet, encoding=encoding)
+    saved = source.suffix.lower() == ".gpmpc"
+    if (inputs or disturbances or static) if saved else log:
+        raise SettingsError("--input, --disturbance and --static are for a log, and --log is for a saved model.")
+    path = log if saved else source
+    table = None if path is None else _read(path, options)
+    _require_writable(out)
+    with progress_bar(lines=True) as show:
+        model = load(source) if saved or table is None else fitted(table, outputs, inputs, disturbances, static, show)
+        show("Computing Sobol indices and SHAP values", 0, 0)
+        explaining = Explaining.run(model, table, outputs, horizon)
+        show("Writing the report", 0, 0)
+        earlier = explaining.save(out, source.name)
+    _conclude(str(explaining), out, "guidance.json and model.gpmpc", earlier)
+
+
 def _given(**options: Any) -> dict[str, Any]:
     """The options that were set. `--header 0` stands for `header=False`."""
     return {

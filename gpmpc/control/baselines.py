@@ -1,6 +1,7 @@
 """Simple controllers to compare against."""
 
 import math
+from collections import deque
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import pandas as pd
 from gpmpc.control.actuators import checked_bounds, checked_rate, overridden, within_limits
 from gpmpc.control.protocol import Decision, Limits, Readings, Schedules
 from gpmpc.control.readings import by_name, read_values, require_readings
-from gpmpc.errors import require_finite
+from gpmpc.errors import SettingsError, require_finite
 
 
 class Fixed:
@@ -61,11 +62,7 @@ class PI:
 
     def reset(self, inputs: Readings | None = None, history: pd.DataFrame | None = None) -> None:
         """Start without a bump from the input now applied, or else from the middle of its bounds."""
-        middle = sum(self.bounds) / 2
-        self._value = middle if math.isfinite(middle) else float(np.clip(0.0, *self.bounds))
-        if history is not None:
-            self._value = float(history[self.input].iloc[-1])
-        self._value = by_name(inputs).get(self.input, self._value)
+        self._value = _starting_value(self.input, self.bounds, inputs, history)
         self._error: float | None = None
         self._fed = [math.nan] * len(self.feedforward)
 
@@ -94,3 +91,67 @@ class PI:
         self._value = within_limits(wanted, last, low, high, self.rate_limit)
         status = f"no reading of {self.output}" if missing else "ok"
         return Decision({**self.hold, self.input: self._value}, status=status)
+
+
+class ExtremumSeeking:
+    """Climbs to an output's peak without a model, by adding a sine to one input and following the slope it reveals.
+
+    Args:
+        amplitude: The sine's, in the input's units.
+        period: In steps.
+        gain: The input's move in a step, per unit of slope. A negative one seeks a minimum.
+        lag: By how many steps the output follows the sine.
+        hold: The values of any other inputs.
+    """
+
+    def __init__(
+        self,
+        *,
+        output: str,
+        input: str,
+        amplitude: float,
+        period: int,
+        gain: float,
+        lag: float = 1.0,
+        bounds: tuple[float, float],
+        hold: Readings | None = None,
+    ) -> None:
+        for what, value in {"amplitude": amplitude, "gain": gain, "lag": lag}.items():
+            require_finite(value, f"The extremum seeker's {what}")
+        self.bounds, self.hold = checked_bounds(input, bounds), Fixed(by_name(hold)).inputs
+        if not (isinstance(period, int) and period >= 3 and 0 < 2 * amplitude < self.bounds[1] - self.bounds[0]):
+            raise SettingsError(
+                "The sine needs a whole period of at least 3 steps, and an amplitude within the bounds."
+            )
+        self.output, self.input = output, input
+        self.amplitude, self.period, self.gain, self.lag = amplitude, period, gain, lag
+        self.reset()
+
+    def reset(self, inputs: Readings | None = None, history: pd.DataFrame | None = None) -> None:
+        """Start from the input now applied, or else from the middle of its bounds."""
+        self._center, self._step = _starting_value(self.input, self.bounds, inputs, history), 0
+        self._readings: deque[float] = deque(maxlen=self.period + 1)
+
+    def step(self, readings: Readings, *, limits: Limits | None = None, **_: object) -> Decision:
+        """Correlate the last period's readings with the sine. Without all of them, only the sine moves."""
+        if not self._step:
+            require_readings(readings, [self.output])
+        self._readings += read_values(readings, [self.output])[0]
+        if len(self._readings) > self.period and math.isfinite(sum(self._readings)):
+            # A steady trend would pass for a slope, so the line between the period's ends is taken out.
+            wave = np.array(self._readings) - np.linspace(self._readings[0], self._readings[-1], self.period + 1)
+            phases = 2 * np.pi * (self._step - self.lag + np.arange(self.period)) / self.period
+            self._center += self.gain * 2 * float(np.mean(wave[:-1] * np.sin(phases))) / self.amplitude
+        low, high = checked_bounds(self.input, overridden(self.input, by_name(limits), self.bounds))
+        self._center = min(max(self._center, low + self.amplitude), high - self.amplitude)
+        value = self._center + self.amplitude * math.sin(2 * math.pi * self._step / self.period)
+        self._step += 1
+        return Decision({**self.hold, self.input: min(max(value, low), high)})
+
+
+def _starting_value(
+    name: str, bounds: tuple[float, float], inputs: Readings | None, history: pd.DataFrame | None
+) -> float:
+    middle = sum(bounds) / 2
+    value = middle if math.isfinite(middle) else float(np.clip(0.0, *bounds))
+    return by_name(inputs).get(name, value if history is None else float(history[name].iloc[-1]))

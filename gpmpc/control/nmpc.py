@@ -13,6 +13,7 @@ from gpmpc.control.backoff import BackOffRule, RuleMaker, rule_maker
 from gpmpc.control.blocking import Blocks
 from gpmpc.control.chance import Constraint, limits_in
 from gpmpc.control.feedback import planned_feedback
+from gpmpc.control.guidance import Guidance
 from gpmpc.control.ipopt import Ipopt
 from gpmpc.control.ledger import Ledger
 from gpmpc.control.objective import Term, weighted_terms
@@ -23,6 +24,7 @@ from gpmpc.control.protocol import Decision, Limits, Outlook, Readings, Schedule
 from gpmpc.control.readings import ages_of, by_name, merged_inputs, read_values, require_readings
 from gpmpc.control.spread import Spread
 from gpmpc.control.sqp import SQP
+from gpmpc.control.steering import Steering
 from gpmpc.dynamics.learned import LearnedModel
 from gpmpc.dynamics.model import Model
 from gpmpc.dynamics.propagation.transition import Propagation
@@ -60,10 +62,11 @@ class NMPC:
         forgetting: Learn on line, as `model.update` does with this argument. By default the model stays as it is.
         solver: `"sqp"`, `"rti"` (one iteration a step) or `"ipopt"` (the reference).
         time_budget: In seconds. A step stops iterating in time, and applies its best plan so far.
-        guidance: Reserved for priorities and couplings from sensitivity analysis. It must be `None`.
+        guidance: Priorities and couplings, from `gpmpc.guidance`.
 
     Attributes:
-        objective: The terms, each with its weight in physical units.
+        objective: The terms, each with its weight in physical units, before any guidance.
+        steering: What the guidance does to this controller.
         failed_steps: How many steps have applied the fallback since the last reset.
     """
 
@@ -86,16 +89,15 @@ class NMPC:
         forgetting: float | None = None,
         solver: str = "sqp",
         time_budget: float | None = None,
-        guidance: None = None,
+        guidance: Guidance | None = None,
     ) -> None:
         if isinstance(objective, Term) or isinstance(constraints, Constraint):
             raise SettingsError("The objective and the constraints are lists. Put a single one in brackets.")
-        if guidance is not None:
-            raise SettingsError("This release has no guidance to apply. Set the Move weights and blocks instead.")
         self._model, self._budget = model, math.inf if time_budget is None else time_budget
         self.horizon, self.solver, self.constraints = horizon, solver, tuple(constraints)
         self._check(bias_gain)
         self.objective = weighted_terms(objective, model)
+        self.steering = Steering.of(guidance, model)
         self._problem = problem = Problem(
             model,
             horizon,
@@ -106,6 +108,7 @@ class NMPC:
             blocks=blocks,
             terminal_cost=terminal_cost,
             tightened=lqr is not False,
+            steering=self.steering,
         )
         self._space = problem.space
         least_drift = problem.linear.drift_for_gain(bias_gain, len(model.bias_drift))
@@ -195,7 +198,7 @@ class NMPC:
         if ok and math.isfinite(space["trajectory"].sum()):
             outlook = self._last_plan = self._outlook(present)
             self._plan_age = 0
-            status += self._limits_given_way()
+            status += self._limits_given_way() + self._guidance_binding()
         else:
             ok, status = False, self._fall_back(status if not ok else "the plan is not finite")
         self._ledger.record(ok)
@@ -208,7 +211,9 @@ class NMPC:
         return Decision(inputs, ok, status, iterations, outlook)
 
     def __repr__(self) -> str:
-        parts = "".join(f"\n  {part}" for part in self.objective + self.constraints)
+        parts = "".join(
+            f"\n  {part}" for part in (*self.objective, *self.constraints, *str(self.steering).splitlines())
+        )
         return f"NMPC(horizon={self.horizon}, solver={self.solver!r}){parts}"
 
     def _check(self, bias_gain: float) -> None:
@@ -265,13 +270,26 @@ class NMPC:
 
     def _limits_given_way(self) -> str:
         outputs, notes = self._problem.signals, ""
-        for side, excess in zip(self._problem.sides, self._space["excess"].tolist(), strict=True):
+        for side, excess in zip(self._problem.sides, self._space["excess"].tolist(), strict=False):
             if (worst := max(excess)) > NEGLIGIBLE:
                 notes += (
                     f"; the {'upper' if side.sign > 0 else 'lower'} limit on {outputs.names[side.quantity]} gave way "
                     f"by {worst * outputs.spread[side.quantity]:.3g} at step {excess.index(worst) + 1}"
                 )
         return notes
+
+    def _guidance_binding(self) -> str:
+        if not (rows := self._problem.guide_rows):
+            return ""
+        states = zip(
+            rows, *(self._space[name][-len(rows) :].max(axis=1) for name in ("multipliers", "excess")), strict=True
+        )
+        notes = (
+            f"; {row.name} {'gave way' if over > NEGLIGIBLE else 'binds'}"
+            for row, price, over in states
+            if price > NEGLIGIBLE
+        )
+        return "".join(dict.fromkeys(notes))
 
     def _fall_back(self, cause: str) -> str:
         self.failed_steps += 1

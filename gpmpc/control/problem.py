@@ -20,6 +20,7 @@ from gpmpc.control.formulas import Quantity
 from gpmpc.control.linearisation import Linearisation
 from gpmpc.control.objective import Maximize, Minimize, Move, Term, Track, Variance
 from gpmpc.control.quantities import Quantities
+from gpmpc.control.steering import Steering
 from gpmpc.control.variance import model_variances
 from gpmpc.data.signals import Signals
 from gpmpc.dynamics.model import Model
@@ -29,6 +30,9 @@ from gpmpc.symbolic import Array, Workspace, columns, sparse
 
 PENALTY = 1e3
 """An excess s over a limit costs PENALTY × (s + s²), where the objective's weights sum to one."""
+
+UNASKED_MOVE = 0.01
+"""The weight that guidance multiplies, less once itself, for an input that has no `Move` term."""
 
 NEGLIGIBLE = 1e-5
 """A multiplier or an excess below this, in internal units, is a solver's rounding."""
@@ -77,6 +81,7 @@ class Problem:
 
     Attributes:
         signals: What the trajectory holds after the state: all that is predicted, and the inputs.
+        guide_rows: Further limits, which come after the `sides` and have no back-off.
         enforced: Which entries of the limits (rows) by steps (columns), flattened, the plan must keep.
     """
 
@@ -92,6 +97,7 @@ class Problem:
         blocks: Blocks | None,
         terminal_cost: bool,
         tightened: bool,
+        steering: Steering,
     ) -> None:
         inputs = model.inputs
         require_known([*bounds, *rate_limits], inputs.names, "input")
@@ -101,13 +107,14 @@ class Problem:
         self.model, self.horizon, self._tightened = model, horizon, tightened
         self.quantities = Quantities(model, [part.signal for part in (*constraints, *objective)])
         self.signals = Signals.join([self.quantities.predicted, inputs])
-        self.blocking = blocking_matrix(blocks, inputs.names, horizon)
+        self.blocking = blocking_matrix(steering.blocks(blocks, inputs.names), inputs.names, horizon)
         self.bounds = np.array([checked_bounds(*named) for named in inputs.ranges(bounds).items()])
         self.rates = np.array([checked_rate(name, rate_limits.get(name, np.inf)) for name in inputs.names])
         self.tracks = [term for term in objective if isinstance(term, Track)]
         self.output_rows = slice(model.state_size, model.state_size + len(self.quantities.predicted))
         self.input_rows = slice(self.output_rows.stop, self.output_rows.stop + len(inputs))
-        self._weigh(objective)
+        self._weigh(objective, steering.move_factors)
+        self.guide_rows, self._coordination = steering.rows(self.signals), steering.coordination(self.signals)
 
         self.linear = linear = Linearisation.at_center(model, self.quantities)
         self.sides = [
@@ -116,7 +123,8 @@ class Problem:
             for sign, limit in chance.sides
         ]
         # Before the inputs can act, a limit would only slam them to their bounds for a gain below the noise.
-        enforced = np.arange(1, horizon + 1) >= np.array([side.reaction for side in self.sides])[:, None]
+        firsts = [side.reaction for side in self.sides] + [1] * len(self.guide_rows)
+        enforced = np.arange(1, horizon + 1) >= np.array(firsts)[:, None]
         self.enforced = np.flatnonzero(enforced.T).tolist()
         self._terminal: Array = np.zeros((0, model.state_size + len(self.tracks)))
         if terminal_cost and self.tracks:
@@ -176,7 +184,8 @@ class Problem:
         moves = ca.mtimes(sparse(weighted_moves), self._changes(trajectory[self.input_rows, :]))
         before_last = trajectory[:size, -2] if self.horizon > 1 else self.space.symbol("estimate")[:size]
         ending = ca.vertcat(trajectory[:size, -1] - before_last, errors[:, -1])
-        return ca.vertcat(ca.vec(errors), ca.vec(moves), ca.mtimes(sparse(self._terminal), ending))
+        joint_moves = ca.mtimes(sparse(self._coordination), self._signal_changes(trajectory))
+        return ca.veccat(errors, moves, joint_moves, ca.mtimes(sparse(self._terminal), ending))
 
     def linear_cost(self, trajectory: ca.MX) -> ca.MX:
         """The economic terms."""
@@ -187,7 +196,12 @@ class Problem:
         outputs, chosen = self.signals, [side.quantity for side in self.sides]
         limits = (self.space.symbol("limits") - ca.DM(outputs.center[chosen])) / ca.DM(outputs.spread[chosen])
         distance = trajectory[self.output_rows, :][chosen, :] - columns(limits, self.horizon)
-        return columns([side.sign for side in self.sides], self.horizon) * distance
+        values, changes = trajectory[self.model.state_size :, :], self._signal_changes(trajectory)
+        guided = [
+            ca.mtimes(sparse(row.coefficients[None]), changes if row.change else values) - row.bound
+            for row in self.guide_rows
+        ]
+        return ca.vertcat(columns([side.sign for side in self.sides], self.horizon) * distance, *guided)
 
     def enforced_in(self, by_step: ca.MX) -> ca.MX:
         """The enforced entries of a matrix shaped like `beyond_limits`, as a column."""
@@ -195,7 +209,7 @@ class Problem:
 
     def by_step(self, enforced: ca.MX) -> ca.MX:
         """The inverse of `enforced_in`, with zeros for the other entries."""
-        return sparse(np.eye(len(self.sides) * self.horizon)[:, self.enforced]) @ enforced
+        return sparse(np.eye(self.space["excess"].size)[:, self.enforced]) @ enforced
 
     def decided_bounds(self) -> tuple[ca.MX, ca.MX]:
         """The least and the greatest of each decided value, less any `margins` that are kept for feedback."""
@@ -240,11 +254,20 @@ class Problem:
             (self.linear.reaction_steps(each, authority) if each < outputs else 1 for each in movable), default=1
         )
 
+    def _signal_changes(self, trajectory: ca.MX) -> ca.MX:
+        """Of the outputs and the inputs, each since the step before. Those of formulas have no meaning at the first."""
+        model, symbol, values = self.model, self.space.symbol, trajectory[self.model.state_size :, :]
+        state, biases = ca.vertsplit(symbol("estimate"), [0, model.state_size, model.state_size + len(model.outputs)])
+        inputs = model.inputs.scale_columns(symbol("last_inputs"))
+        outputs = model.stepper.readings(symbol, state, inputs, self.disturbances()[:, 0], biases)
+        present = ca.vertcat(outputs, ca.MX(len(self.quantities.predicted) - len(model.outputs), 1), inputs)
+        return values - ca.horzcat(present, values[:, : self.horizon - 1])
+
     def _changes(self, inputs: ca.MX, start: ca.MX | None = None) -> ca.MX:
         first = self.model.inputs.scale_columns(self.space.symbol("last_inputs") if start is None else start)
         return inputs - ca.horzcat(first, inputs[:, : self.horizon - 1])
 
-    def _weigh(self, objective: tuple[Term, ...]) -> None:
+    def _weigh(self, objective: tuple[Term, ...], move_factors: Mapping[str, float]) -> None:
         """Turn the terms into weights on (y, u) in internal units, which sum to one in any physical units."""
         count, rows = len(self.signals), [self.row(term.signal) for term in objective]
         weights = np.array(
@@ -262,7 +285,11 @@ class Problem:
                 case Variance():
                     variances += weight * signal
         self._tracking = np.reshape(tracking, (-1, count))
-        self._move_weights = moves[len(self.quantities.predicted) :]
+        asked, factors = (
+            moves[-len(self.model.inputs) :],
+            [move_factors.get(name, 1) for name in self.model.inputs.names],
+        )
+        self._move_weights = asked + np.subtract(factors, 1) * np.where(asked > 0, asked, UNASKED_MOVE)
         self.variance_weights = variances[: len(self.model.outputs)]
 
     def _workspace(self) -> Workspace:
@@ -285,9 +312,7 @@ class Problem:
             "trajectory": (self.input_rows.stop, horizon),
             "stds": (len(self.quantities.predicted), horizon),
             "margins": (len(model.inputs), horizon),
-            "multipliers": (sides, horizon),
-            "back_offs": (sides, horizon),
-            "excess": (sides, horizon),
+            **dict.fromkeys(["multipliers", "back_offs", "excess"], (sides + len(self.guide_rows), horizon)),
         }
         space = Workspace()
         for name, shape in shapes.items():

@@ -98,8 +98,9 @@ class Spread:
         limited, signs = [side.quantity for side in problem.sides], [side.sign for side in problem.sides]
         factors, most = (columns(symbol(name), problem.horizon) for name in ("factors", "most_back_offs"))
         back_offs = factors * stds[limited, :] + columns(signs, problem.horizon) * moved[limited, :] + TRACE
+        unbacked = ca.MX(len(problem.guide_rows), problem.horizon)
         return {
             "stds": stds,
-            "back_offs": ca.if_else(back_offs > most, most, back_offs),
+            "back_offs": ca.vertcat(ca.if_else(back_offs > most, most, back_offs), unbacked),
             "margins": held([input_quantile * ca.sqrt(ca.fabs(ca.diag(own)[outputs:])) for own in covariances]),
         }

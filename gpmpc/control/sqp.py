@@ -39,7 +39,7 @@ class SQP:
         form = choose_form(problem)
         self._linearise = space.routine(**linearise(problem, form))
         # Where slacks are dear, they are used only once a limit proves too costly or impossible to keep.
-        softness = (False, True) if form.slacks_are_dear and problem.sides else (True,)
+        softness = (False, True) if form.slacks_are_dear and problem.enforced else (True,)
         self._qps = [space.routine(**solve_step(problem, form, soft=soft)) for soft in softness]
         self._merit = space.routine(merit=merit(problem))
 

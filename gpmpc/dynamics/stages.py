@@ -184,22 +184,38 @@ class Stepper:
         size = results.shape[0]
         return Stages(results, ca.horzsplit(gradients, size), ca.horzsplit(gains, size), ca.vcat(variances))
 
-    def readings(self, symbol: Callable[[str], ca.MX], state: ca.MX, inputs: ca.MX, disturbances: ca.MX) -> ca.MX:
-        """What the sensors would read in this state, without noise or bias."""
-        return self._read(state, inputs, disturbances, 0, symbol("weights")[self._coefficients, :])
+    def results(
+        self, symbol: Callable[[str], ca.MX], states: ca.MX, inputs: ca.MX, disturbances: ca.MX, biases: ca.MX
+    ) -> ca.MX:
+        """Only the results of a step from each column, with the disturbances held."""
+        weights, arguments = symbol("weights"), self._step.sx_in()
+        _, means = self._gps(weights, ca.vertcat(states, inputs, disturbances))
+        step = ca.Function("step", arguments[:-1], [self._step(*arguments)[0]]).map(states.shape[1])
+        return step(states, inputs, disturbances, disturbances, biases, weights[self._coefficients, :], means)
+
+    def readings(
+        self, symbol: Callable[[str], ca.MX], state: ca.MX, inputs: ca.MX, disturbances: ca.MX, biases: ca.MX | int = 0
+    ) -> ca.MX:
+        """What the sensors would read in this state, without noise."""
+        return self._read(state, inputs, disturbances, biases, symbol("weights")[self._coefficients, :])
 
     def weight_gains(
         self, symbol: Callable[[str], ca.MX], state: ca.MX, inputs: ca.MX, disturbances: ca.MX, biases: ca.MX
     ) -> ca.MX:
         """∂resultᵀ/∂weights for one step."""
-        weights, values = symbol("weights"), ca.vertcat(state, inputs, disturbances[:, 0])
-        covariances = [term.kernel(term.basis, term.points(values)) for term in self._terms]
-        means = [dot(gather(weights, term.weights), own) for term, own in zip(self._terms, covariances, strict=True)]
+        weights = symbol("weights")
+        covariances, means = self._gps(weights, ca.vertcat(state, inputs, disturbances[:, 0]))
         arguments = state, inputs, disturbances[:, 0], disturbances[:, 1], biases, weights[self._coefficients, :]
-        by_coefficients, by_gps = map(ca.densify, self._by_weights(*arguments, ca.vertcat(ca.MX(0, 1), *means)))
+        by_coefficients, by_gps = map(ca.densify, self._by_weights(*arguments, means))
         features = [own for term, own in zip(self._terms, covariances, strict=True) for _ in term.weights]
         by_terms = [dot(own, by_gps[index, :]) for index, own in enumerate(features)]
         return ca.vertcat(by_coefficients, *by_terms)[self._weight_order, :]
+
+    def _gps(self, weights: ca.MX, values: ca.MX) -> tuple[list[ca.MX], ca.MX]:
+        """Each term's kernel functions at columns of (x, u, d), and the means of all GPs."""
+        covariances = [term.kernel(term.basis, term.points(values)) for term in self._terms]
+        means = [dot(gather(weights, term.weights), own) for term, own in zip(self._terms, covariances, strict=True)]
+        return covariances, ca.vertcat(ca.MX(0, values.shape[1]), *means)
 
     @cached_property
     def _step_without_errors(self) -> ca.Function:

@@ -185,6 +185,13 @@ class Combination(_Covariance):
 Kernel = Stationary | Linear | Combination
 
 
+def summands(kernel: Kernel) -> list[Kernel]:
+    """The parts that a kernel is the sum of."""
+    if isinstance(kernel, Combination) and kernel.sign == "+":
+        return summands(kernel.left) + summands(kernel.right)
+    return [kernel]
+
+
 def parse_kernel(formula: str, dimensions: int) -> Kernel:
     """The kernel that a formula such as `"linear + se"` names, with the values that training starts from."""
     malformed = SettingsError(f"Cannot read the kernel {formula!r}. Join kernel names with +, * and brackets.")

@@ -1,16 +1,17 @@
 """Building the controllers that a study names."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from gpmpc.control.baselines import PI, Fixed
+from gpmpc.control.baselines import PI, ExtremumSeeking, Fixed
+from gpmpc.control.guidance import Guidance
 from gpmpc.control.nmpc import NMPC
 from gpmpc.control.protocol import Controller
 from gpmpc.dynamics.model import Model
 from gpmpc.errors import SettingsError, require_known
 from gpmpc.study.monte_carlo import tune_back_offs
 from gpmpc.study.plugins import resolved
-from gpmpc.study.settings import FixedSettings, NMPCSettings, PISettings
+from gpmpc.study.settings import FixedSettings, NMPCSettings, PISettings, SeekingSettings
 
 if TYPE_CHECKING:
     from gpmpc.study.trial import Trial
@@ -25,25 +26,34 @@ def build_controller(trial: "Trial", name: str, scenario: str, risk: float | Non
             return Fixed(_held(trial, settings.inputs))
         case PISettings():
             return _pi(trial, settings)
+        case SeekingSettings():
+            return ExtremumSeeking(**_single_loop(trial, settings))
         case NMPCSettings():
             return _nmpc(trial, settings, risk)
 
 
+def guidance_for(trial: "Trial", settings: NMPCSettings) -> Guidance | None:
+    """From its file, or else from the study's model and task."""
+    if isinstance(settings.guidance, bool):
+        return trial.guidance if settings.guidance else None
+    return Guidance.load(trial.study.folder / settings.guidance)
+
+
 def _pi(trial: "Trial", settings: PISettings) -> PI:
     rates = trial.study.control.rate_limits
-    require_known([settings.output], trial.plant(0).noise, "output")
     require_known(settings.feedforward, [*trial.plant(0).noise, *trial.plant(0).measured], "measured signal")
-    require_known([settings.input, *rates], trial.model.inputs.names, "input")
-    return PI(
-        **settings.options("kind", "hold"),
-        hold=_held(trial, settings.hold),
-        bounds=trial.bounds[settings.input],
-        rate_limit=rates.get(settings.input, math.inf),
-    )
+    require_known(rates, trial.model.inputs.names, "input")
+    return PI(**_single_loop(trial, settings), rate_limit=rates.get(settings.input, math.inf))
+
+
+def _single_loop(trial: "Trial", settings: PISettings | SeekingSettings) -> dict[str, Any]:
+    require_known([settings.output], trial.plant(0).noise, "output")
+    require_known([settings.input], trial.model.inputs.names, "input")
+    return settings.options("kind") | {"hold": _held(trial, settings.hold), "bounds": trial.bounds[settings.input]}
 
 
 def _nmpc(trial: "Trial", settings: NMPCSettings, risk: float | None) -> NMPC:
-    model: Model = trial.model
+    model: Model = trial.model_with(settings.model)
     options, bounds = trial.study.control.options("objective", "constraints", "bounds"), trial.bounds
     if settings.kind == "oracle":
         plant = trial.plant(0)
@@ -51,7 +61,8 @@ def _nmpc(trial: "Trial", settings: NMPCSettings, risk: float | None) -> NMPC:
         # True equations have no bias to estimate or weights to learn, and inputs that the study leaves out stay put.
         options |= {"bias_gain": 0.0, "forgetting": None}
         bounds = {name: bounds.get(name, (value, value)) for name, value in plant.physics.inputs.items()}
-    options |= settings.options("kind", "measure", "extra_objective")
+    options |= settings.options("kind", "measure", "extra_objective", "guidance", "model")
+    options["guidance"] = guidance_for(trial, settings)
     options |= {
         key: resolved(options[key], trial.study.folder) for key in ("propagation", "calibration") if key in options
     }
@@ -66,7 +77,7 @@ def _nmpc(trial: "Trial", settings: NMPCSettings, risk: float | None) -> NMPC:
     if tuned:
         key = settings.model_dump_json(), risk
         if key not in trial.tuned:
-            trial.tuned[key] = tune_back_offs(mpc, trial.log.iloc[: trial.training_rows]).factors
+            trial.tuned[key] = tune_back_offs(mpc, trial.training_log).factors
         mpc.calibrate(trial.tuned[key])
     return mpc
 

@@ -48,7 +48,7 @@ def _describe(problem: Any) -> str:
     elif problem["type"] == "value_error":
         message = str(problem["ctx"]["error"])
     elif problem["type"].startswith("union_tag"):
-        message = 'Give it one of the kinds "gp-nmpc", "oracle", "fixed" or "pi".'
+        message = 'Give it one of the kinds "gp-nmpc", "oracle", "fixed", "pi" or "extremum-seeking".'
     else:
         message = f"{problem['msg']}, but is {problem['input']!r}."
     return f"{place.lstrip('.') or 'top level'}: {message}"

@@ -57,12 +57,9 @@ class ExcitationSettings(Section):
     ranges: Ranges | None = None
 
 
-class ModelSettings(Section):
-    """The options of `fit_dynamics`."""
+class StructureSettings(Section):
+    """The options of `fit_dynamics` that fix a model's structure."""
 
-    outputs: list[str]
-    inputs: list[str]
-    disturbances: list[str] = []
     kind: str | None = None
     order: PositiveInt | None = None
     gps: list[str] | None = None
@@ -70,6 +67,14 @@ class ModelSettings(Section):
     delays: dict[str, NonNegativeInt] | None = None
     kernel: str | None = None
     max_basis: PositiveInt | None = None
+
+
+class ModelSettings(StructureSettings):
+    """The options of `fit_dynamics`."""
+
+    outputs: list[str]
+    inputs: list[str]
+    disturbances: list[str] = []
     dt: float | None = None
     smoothing: PositiveInt | None = None
     clean: bool | None = None
@@ -178,11 +183,15 @@ class NMPCSettings(Tuning, Retunable):
     Attributes:
         measure: Of risk, in place of each limit's own.
         extra_objective: Terms that it plans with, but is not judged on.
+        guidance: Whether to derive it from the model, or the file that holds it.
+        model: Options of `fit_dynamics` for a model of its own, such as a linear one. It is fitted on the same log.
     """
 
     kind: Literal["gp-nmpc", "oracle"]
     measure: str | None = None
     extra_objective: list[TermSettings] = []
+    guidance: bool | Path = False
+    model: StructureSettings | None = None
 
 
 class FixedSettings(Retunable):
@@ -205,7 +214,20 @@ class PISettings(Retunable):
     feedforward: dict[str, float] = {}
 
 
-ControllerSettings = Annotated[NMPCSettings | FixedSettings | PISettings, Field(discriminator="kind")]
+class SeekingSettings(Retunable):
+    """The options of `ExtremumSeeking`."""
+
+    kind: Literal["extremum-seeking"]
+    output: str
+    input: str
+    amplitude: float
+    period: int
+    gain: float
+    lag: float | None = None
+    hold: dict[str, float] = {}
+
+
+ControllerSettings = Annotated[NMPCSettings | FixedSettings | PISettings | SeekingSettings, Field(discriminator="kind")]
 
 
 class VerdictSettings(Section):

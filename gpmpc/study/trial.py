@@ -1,11 +1,15 @@
 """A study with its model fitted: everything that one run needs."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from gpmpc.control.actuators import Bounds
-from gpmpc.control.chance import Constraint
+from gpmpc.control.chance import Constraint, limits_in
+from gpmpc.control.formulas import Formula, Quantity
+from gpmpc.control.guidance import Guidance
 from gpmpc.control.objective import Term, weighted_terms
 from gpmpc.data.records import time_unit
 from gpmpc.data.tables import read_table
@@ -22,7 +26,10 @@ from gpmpc.simulation.run import Run
 from gpmpc.simulation.surrogate import HISTORY_ROWS, plant_from_model
 from gpmpc.study.controllers import build_controller
 from gpmpc.study.holdout import training_rows, validated
-from gpmpc.study.settings import Study
+from gpmpc.study.settings import StructureSettings, Study
+
+if TYPE_CHECKING:
+    from gpmpc.explain.analysis import Analysis
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +38,7 @@ class Trial:
 
     Attributes:
         tuned: The back-offs that were tuned by Monte Carlo, by a controller's settings and risk.
+        others: The models that single controllers asked for, by their structure.
     """
 
     study: Study
@@ -38,6 +46,7 @@ class Trial:
     training_rows: int
     model: LearnedModel
     tuned: dict[tuple[str, float | None], list[float]] = field(default_factory=dict)
+    others: dict[str, LearnedModel] = field(default_factory=dict)
 
     @classmethod
     def prepare(cls, study: Study, progress: Progress | bool = False) -> "Trial":
@@ -68,6 +77,46 @@ class Trial:
         require_known(given, self.model.inputs.names, "input")
         own = {} if self.study.plant is None else load_plant(self.study.plant).bounds
         return self.model.inputs.ranges({**own, **given})
+
+    @property
+    def training_log(self) -> pd.DataFrame:
+        """The rows that the model was fitted on."""
+        return self.log.iloc[: self.training_rows]
+
+    def model_with(self, structure: StructureSettings | None) -> LearnedModel:
+        """The study's own model, or one of this structure with the same signals."""
+        if structure is None:
+            return self.model
+        if (key := structure.model_dump_json()) not in self.others:
+            shared = self.study.model.options(*StructureSettings.model_fields)
+            self.others[key] = fit_dynamics(self.training_log, **shared, **structure.options(), progress=False)
+        return self.others[key]
+
+    def analysis(self) -> "Analysis":
+        """Sobol and SHAP on the outputs that the task names, over its horizon and within its bounds."""
+        # Importing SALib takes a while, and few studies need it.
+        from gpmpc.explain.analysis import Analysis
+
+        outputs = self._outputs_in([part.signal for part in (*self.objective, *limits_in(self.constraints()))])
+        horizon = self.study.control.horizon or 20
+        return Analysis.run(self.model, self.training_log, outputs=outputs, horizon=horizon, bounds=self.bounds)
+
+    @cached_property
+    def _guided(self) -> tuple[pd.DataFrame, Guidance]:
+        analysis = self.analysis()
+        return analysis.influences, analysis.guidance(
+            self._outputs_in([each.signal for each in limits_in(self.constraints())])
+        )
+
+    @property
+    def influences(self) -> pd.DataFrame:
+        """The evidence behind the `guidance`."""
+        return self._guided[0]
+
+    @property
+    def guidance(self) -> Guidance:
+        """For the study's task."""
+        return self._guided[1]
 
     def scenarios(self) -> list[str]:
         """Those of the study, or else the plant's first."""
@@ -103,4 +152,8 @@ class Trial:
 
     @property
     def _history(self) -> pd.DataFrame:
-        return self.log.iloc[: self.training_rows].iloc[-HISTORY_ROWS:]
+        return self.training_log.iloc[-HISTORY_ROWS:]
+
+    def _outputs_in(self, quantities: list[Quantity]) -> list[str]:
+        named = {name for each in quantities for name in Formula.compile(each, self.model.signals.names).signals}
+        return [name for name in self.model.outputs.names if name in named]

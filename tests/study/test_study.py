@@ -4,9 +4,11 @@ import sys
 from html.parser import HTMLParser
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import ttest_rel
+from systems import surface
 
 import gpmpc
 from gpmpc.cli import main
@@ -88,17 +90,25 @@ def test_flotation_study_ties_with_the_pi_and_beats_it_on_slow_assays(command):
         *["input_travel", *TIMINGS, "recovery"],
     ]
     means = metrics.groupby(["scenario", "controller"], sort=False).mean(numeric_only=True)
-    assert list(means.loc["drifting-feed"].index) == ["fixed-air", "grade-pi", "feedforward-pi", "gp-nmpc", "oracle"]
-    fixed, pi, _, ours, oracle = means.loc["drifting-feed", "recovery"]
+    assert list(means.loc["drifting-feed"].index) == [
+        "fixed-air",
+        "grade-pi",
+        "feedforward-pi",
+        "gp-nmpc",
+        "gp-nmpc-guided",
+        "oracle",
+    ]
+    fixed, pi, _, ours, guided, oracle = means.loc["drifting-feed", "recovery"]
     assert ours - fixed >= 0.9 * (oracle - fixed)
     assert ours == pytest.approx(pi, abs=0.2)
+    assert guided > ours - 0.05
     assert 0.04 <= means.at[("drifting-feed", "gp-nmpc"), "violation_rate"] <= 0.055
     slow = means.loc["slow-assays"]
     assert slow.at["gp-nmpc", "recovery"] > slow.at["grade-pi", "recovery"] + 0.4
     assert metrics["failed_steps"].sum() == 0
     page = Page(Path("out/report.html"))
     assert "The plant is simulated" in page.text
-    assert len(page.sources) == 15
+    assert len(page.sources) == 18
     assert all(source.startswith("data:image/png") for source in page.sources)
 
 
@@ -204,6 +214,7 @@ def test_paired_interval_is_students():
 def test_verdicts_tell_wins_losses_ties_and_doubt():
     gaps = {"gp-nmpc": [0, 0, 0], "fixed-air": [-5, -6, -5], "grade-pi": [0.05, 0.06, 0.05], "oracle": [3, -2, 1]}
     gaps["feedforward-pi"] = [2, 2.1, 2]
+    gaps["gp-nmpc-guided"] = [0, 0.01, 0]
     metrics = (
         pd.DataFrame(gaps).rename_axis("seed").melt(var_name="controller", value_name="recovery", ignore_index=False)
     )
@@ -212,6 +223,7 @@ def test_verdicts_tell_wins_losses_ties_and_doubt():
         "gp-nmpc beats fixed-air",
         "gp-nmpc ties with grade-pi",
         "gp-nmpc trails feedforward-pi",
+        "gp-nmpc ties with gp-nmpc-guided",
         "gp-nmpc cannot be told apart from oracle",
     ]
 
@@ -246,3 +258,42 @@ def test_study_takes_joint_risks_tuning_and_retuned_controllers_and_prices_safet
     assert safe.cost > bold.cost
     results.save(tmp_path)
     assert "The price of safety" in Page(tmp_path / "report.html").text
+
+
+def test_explain_takes_a_log_or_a_saved_model_to_a_report_and_guidance(command):
+    names = {"y": "<script>", "a": "$x_1$", "b": "50% solids"}
+    surface(300).rename(columns=names).to_csv("log.csv", index=False)
+    roles = ["--output", "<script>", "--input", "$x_1$", "--input", "50% solids", "--input", "c"]
+    status, printed = command("explain", "log.csv", *roles, "--static")
+    assert status == 0, printed
+    page = Page(Path("explanation/report.html"))
+    assert "script" not in page.tags
+    assert [source[:10] for source in page.sources] == ["data:image"] * 3
+    assert "The pair 50% solids and c is coupled" in page.text
+    assert gpmpc.Guidance.load("explanation/guidance.json").priority.idxmax() == "$x_1$"
+    assert command("explain", "explanation/model.gpmpc", "--out", "again")[0] == 0
+    assert "are for a log" in command("explain", "explanation/model.gpmpc", "--static")[1]
+
+
+def test_explain_says_how_little_the_inputs_explain_of_a_log_of_noise(command):
+    surface(200).assign(y=np.random.default_rng(1).standard_normal(200)).to_csv("log.csv", index=False)
+    status, printed = command("explain", "log.csv", "--output", "y", "--input", "a", "--input", "b", "--horizon", 5)
+    assert status == 0, printed
+    assert "The inputs and disturbances explain little of y" in Page(Path("explanation/report.html")).text
+
+
+def test_study_derives_guidance_or_reads_it_and_fits_a_controllers_own_model(tmp_path):
+    gpmpc.Guidance({"v1": 0.0, "v2": 1.0}).save(tmp_path / "guide.json")
+    controllers = """
+    [controllers]
+    plain = { kind = "gp-nmpc" }
+    derived = { kind = "gp-nmpc", guidance = true }
+    edited = { kind = "gp-nmpc", guidance = "guide.json" }
+    linear = { kind = "gp-nmpc", model = { kind = "arx", lags = 2 } }
+    """
+    (tmp_path / "study.toml").write_text("risks = []" + SMALL + controllers)
+    results = gpmpc.run_study(gpmpc.read_study(tmp_path / "study.toml"), seeds=2)
+    assert results.metrics.groupby("controller")["cost"].mean().nunique() == 4
+    assert [model.kind for model in results.trial.others.values()] == ["arx"]
+    results.save(tmp_path)
+    assert "From sensitivities to derived" in Page(tmp_path / "report.html").text

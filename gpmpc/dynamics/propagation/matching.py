@@ -12,7 +12,7 @@ import numpy as np
 from gpmpc.dynamics.propagation.transition import Axes, Moments, Transition
 from gpmpc.dynamics.stages import Term
 from gpmpc.errors import SettingsError
-from gpmpc.gp.kernels import Combination, Kernel, Linear, Stationary
+from gpmpc.gp.kernels import Linear, Stationary, summands
 from gpmpc.gp.posterior import latent_variance
 from gpmpc.symbolic import Array
 
@@ -47,11 +47,6 @@ class Split(NamedTuple):
 
 def split_kernel(term: Term) -> Split:
     """A curve of one signal may have another kernel, and is then left to first order. Any other GP is refused."""
-
-    def summands(kernel: Kernel) -> list[Kernel]:
-        added = isinstance(kernel, Combination) and kernel.sign == "+"
-        return summands(kernel.left) + summands(kernel.right) if added else [kernel]  # type: ignore[union-attr]
-
     linear, curved = np.zeros(len(term.used)), []
     for part in summands(term.kernel):
         if isinstance(part, Linear):

@@ -1,0 +1,1 @@
+"""Sobol indices and SHAP values, and the priorities and couplings that are drawn from them."""

@@ -1,0 +1,26 @@
+"""From what a user hands over, to the surface that is explained."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from gpmpc.dynamics.model import Model
+from gpmpc.errors import SettingsError
+from gpmpc.explain.horizon import HorizonSurface
+from gpmpc.explain.surface import Function, FunctionSurface, GPSurface, Surface
+from gpmpc.gp.regression import GP
+
+Subject = GP | Model | Function
+
+
+def surface_of(subject: Subject, log: pd.DataFrame | None, horizon: int, factors: Sequence[str] = ()) -> Surface:
+    """`factors` are needed for a function alone."""
+    if isinstance(subject, GP):
+        return GPSurface(subject, log)
+    if isinstance(subject, Model):
+        return HorizonSurface(subject, log, horizon)
+    if not callable(subject):
+        raise SettingsError(f"Cannot explain a {type(subject).__name__}. Give a GP, a dynamic model or a function.")
+    if not factors:
+        raise SettingsError("A function's inputs are not known. Give bounds for each of them, by name.")
+    return FunctionSurface(subject, factors, log)
