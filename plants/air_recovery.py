@@ -26,6 +26,7 @@ def plant() -> Plant:
     cell = load_plant("flotation")
     scenario = cell.scenario("drifting-feed").disturbances
     moving_depth = Scenario({**scenario, "depth": Drift(10.0, 1.6, time_constant=2 * 3600)})
+    tested_depth = Scenario({**scenario, "depth": Drift(10.0, 2.0, time_constant=10 * 60, clip=2.0)})
     return replace(
         cell,
         name="flotation cell, for its air recovery",
@@ -33,7 +34,7 @@ def plant() -> Plant:
         planning_physics=cell.planning_physics and _with_depth_given(cell.planning_physics),
         bounds={"jg": cell.bounds["jg"]},
         measured=("depth", "feed"),
-        scenarios={"frother-and-depth": moving_depth, "frother": Scenario(scenario)},
+        scenarios={"frother-and-depth": moving_depth, "frother": Scenario(scenario), "depth-test": tested_depth},
         units={**cell.units, "peak_gap": "points"},
         scores={"peak_gap": peak_gap},
     )

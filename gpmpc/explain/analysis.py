@@ -69,7 +69,7 @@ class Analysis:
         box, movable = surface.box(_within_data(surface, bounds or {})), list(range(len(model.inputs)))
         data = rng.uniform(box[:, 0], box[:, 1], (1000, len(box))) if surface.data is None else surface.data
         rows = rng.permutation(data)[:ROWS]
-        background = rng.permutation(data)[: np.clip(EVALUATIONS // (ROWS * 2 ** len(box)), 4, ROWS)]
+        background = _typical_rows(data, int(np.clip(EVALUATIONS // (ROWS * 2 ** len(box)), 8, ROWS)), rng)
         return cls(
             surface,
             box,
@@ -183,6 +183,13 @@ def guidance(
     analysis = Analysis.run(model, log, outputs=outputs, horizon=horizon, bounds=bounds, seed=seed)
     require_known(constrained, analysis.surface.outputs, "output")
     return analysis.guidance(constrained, tolerance, coordinate)
+
+
+def _typical_rows(data: Array, count: int, rng: np.random.Generator) -> Array:
+    """Of many random choices, the one whose mean is nearest the data's. A lopsided one would shift every SHAP value."""
+    choices = data[rng.integers(len(data), size=(1000, count))]
+    offsets = (choices.mean(axis=1) - data.mean(axis=0)) / (data.std(axis=0) + 1e-300)
+    return choices[np.abs(offsets).max(axis=1).argmin()]
 
 
 def _within_data(surface: Surface, bounds: Bounds) -> Bounds:

@@ -31,7 +31,7 @@ def influences(table: pd.DataFrame) -> Figure:
 def sobol_bars(first: pd.DataFrame, total: pd.DataFrame, second: pd.DataFrame) -> Figure:
     """The first-order and total indices, and beside them a map of the second-order ones."""
     names, size = [label(name, {}) for name in first.index], len(first)
-    with panels(1, 2, height=1.6 + 0.4 * size, sharey=True) as (figure, ((bars, grid),)):
+    with panels(1, 2, height=1.9 + 0.4 * size, sharey=True) as (figure, ((bars, grid),)):
         _bars(bars, first, -0.2, 0.38, BLUE, "alone")
         _bars(bars, total, 0.2, 0.38, SKY, "with its interactions")
         shares = np.full((size, size), np.nan)
@@ -41,7 +41,7 @@ def sobol_bars(first: pd.DataFrame, total: pd.DataFrame, second: pd.DataFrame) -
         for row, column in np.argwhere(shares >= 0.005):
             colour = "white" if shares[row, column] > 0.6 * top else "black"
             grid.text(column, row, f"{shares[row, column]:.2f}", ha="center", va="center", color=colour)
-        grid.set_xticks(range(size), names, rotation=40, ha="right", rotation_mode="anchor")
+        grid.set_xticks(range(size), names, rotation=90)
         grid.grid(visible=False)
         figure.colorbar(image, label="share of each pair's interaction")
         shared_legend(figure)

@@ -55,6 +55,7 @@ class ExcitationSettings(Section):
     signal: str | None = None
     hold: tuple[PositiveInt, PositiveInt] | None = None
     ranges: Ranges | None = None
+    scenario: str | None = None
 
 
 class StructureSettings(Section):

@@ -56,9 +56,9 @@ class Trial:
             rows = training_rows(len(log), study.log.holdout)
         else:
             plant, rows = load_plant(str(study.plant)), study.excitation.rows
-            scenario = study.scenarios[0] if study.scenarios else None
+            options = {"scenario": study.scenarios and study.scenarios[0]} | study.excitation.options("rows")
             # A third more is collected, to validate the model on.
-            log = excite(plant, rows=rows + rows // 3, scenario=scenario, **study.excitation.options("rows"))
+            log = excite(plant, rows=rows + rows // 3, **options)
         return cls(study, log, rows, fit_dynamics(log.iloc[:rows], **study.model.options(), progress=progress))
 
     @property

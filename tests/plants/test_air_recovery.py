@@ -2,6 +2,7 @@ import pytest
 
 import gpmpc
 from gpmpc import Scenario, Steps
+from gpmpc.study.trial import Trial
 
 PLANT = gpmpc.load_plant("air-recovery")
 
@@ -27,3 +28,10 @@ def test_extremum_seeking_finds_the_peak(depth, peak):
         output="air_recovery", input="jg", amplitude=0.02, period=8, gain=3e-4, bounds=(0.5, 1.2)
     )
     assert settled(seeker, depth, steps=800)["jg"].mean() == pytest.approx(peak, abs=0.03)
+
+
+def test_gp_nmpc_follows_the_peak_from_a_log_whose_distilled_model_strays_from_its_basis():
+    study = gpmpc.read_study("air-recovery")
+    trial = Trial.prepare(study.model_copy(update={"excitation": study.excitation.model_copy(update={"seed": 606})}))
+    ours, fixed = (trial.run(name, "frother-and-depth", 0).metrics["peak_gap"] for name in ("gp-nmpc", "fixed-air"))
+    assert ours < 0.5 * fixed

@@ -41,6 +41,9 @@ LEAST_MARGIN = 10
 LINEAR_SLACK, CURVED_SLACK = 1.25, 2.0
 """How much worse than the leader's a member's free run may be. GPs err in different places, and so average well."""
 
+STRAYED = 5.0
+"""The states were white when the basis was laid along them, so a mean beyond this lies outside it."""
+
 DELAY_CHARGE = 2.0
 """For each step of dead time, in −2 log evidence. Among few input moves, some long one always fits by chance."""
 
@@ -224,12 +227,17 @@ class Search:
             pupil = pupil.observed(0.01).train(1, 8).observed(0.0).train(2, 10)
             return Candidate(pupil, float(np.mean(pupil.errors() ** 2)))
 
-        pupils = self._each(imitating, zip(members[:PUPILS]))
+        pupils = [each for each in self._each(imitating, zip(members[:PUPILS])) if not _has_strayed(each.draft)]
         best = self._moved(pupils[0].draft, self._series).observed(leader.strength) if pupils else leader
         return Committee(best if _free_run_error(best) <= tolerated else leader, leader)
 
     def _moved(self, draft: Draft, series: Series) -> Draft:
         return draft.on(series.delayed(draft.response.delays, self.lead), draft.first_states)
+
+
+def _has_strayed(draft: Draft) -> bool:
+    """Whether training has carried the states away from their GP's basis, which leaves that GP without effect."""
+    return bool(draft.response.basis.size and np.abs(draft.run().states.mean(axis=0)).max() > STRAYED)
 
 
 def _free_run_error(draft: Draft) -> float:
