@@ -12,13 +12,14 @@ def main():
     study = gpmpc.read_study("flotation")
     controllers = {name: study.controllers[name] for name in ("grade-pi", "gp-nmpc")}
     rows = {}
-    for offset in range(1, 7):
+    for offset in range(1, 5):
         excitation = study.excitation.model_copy(update={"seed": study.excitation.seed + offset})
-        variant = study.model_copy(update={"excitation": excitation, "controllers": controllers})
-        means = gpmpc.run_study(variant, seeds=20, jobs=2).metrics.groupby("controller").mean(numeric_only=True)
-        gap = means.at["gp-nmpc", "recovery"] - means.at["grade-pi", "recovery"]
-        rows[offset] = {"gap_to_pi": gap, **means.loc["gp-nmpc", ["recovery", "violation_rate", "failed_steps"]]}
-    print(pd.DataFrame(rows).T.rename_axis("log").round(4))
+        variant = study.model_copy(update={"excitation": excitation, "controllers": controllers, "risks": []})
+        for scenario, own in gpmpc.run_study(variant, seeds=20, jobs=2).metrics.groupby("scenario"):
+            means = own.groupby("controller").mean(numeric_only=True)
+            gap = means.at["gp-nmpc", "recovery"] - means.at["grade-pi", "recovery"]
+            rows[scenario, offset] = {"gap_to_pi": gap, **means.loc["gp-nmpc", ["violation_rate", "failed_steps"]]}
+    print(pd.DataFrame(rows).T.rename_axis(["scenario", "log"]).sort_index().round(4))
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ from .dynamics.propagation.transition import Transition as Transition
 from .dynamics.steps import step_responses as step_responses
 from .dynamics.validation import validate as validate
 from .errors import GpmpcError as GpmpcError
-from .explain.analysis import guidance as guidance
+from .explain.advice import guidance as guidance
 from .explain.indices import Sobol as Sobol
 from .explain.indices import sobol as sobol
 from .explain.shapley_values import explain_forecast as explain_forecast

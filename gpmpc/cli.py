@@ -162,7 +162,9 @@ def fit(
 
 @app.command()
 def explain(
-    source: Annotated[Path, typer.Argument(help="A log to fit a model to, or a saved model ending in .gpmpc.")],
+    source: Annotated[
+        Path, typer.Argument(help="A log to fit a model to, or a saved model (.gpmpc) other than a hybrid.")
+    ],
     outputs: Outputs = None,
     inputs: Inputs = None,
     disturbances: Disturbances = None,
@@ -181,7 +183,7 @@ def explain(
 ) -> None:
     """Report what moves a model's outputs, by Sobol indices and SHAP values, and write the guidance that follows."""
     from gpmpc.dynamics.loading import load
-    from gpmpc.study.explaining import Explaining, fitted
+    from gpmpc.study.explaining import Explaining, model_of
 
     options = _given(time=time, dayfirst=dayfirst, decimal=decimal, header=header, sheet=sheet, encoding=encoding)
     saved = source.suffix.lower() == ".gpmpc"
@@ -191,7 +193,7 @@ def explain(
     table = None if path is None else _read(path, options)
     _require_writable(out)
     with progress_bar(lines=True) as show:
-        model = load(source) if saved or table is None else fitted(table, outputs, inputs, disturbances, static, show)
+        model = load(source) if saved or table is None else model_of(table, outputs, inputs, disturbances, static, show)
         show("Computing Sobol indices and SHAP values", 0, 0)
         explaining = Explaining.run(model, table, outputs, horizon)
         show("Writing the report", 0, 0)

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from gpmpc.data.files import PathLike, write_atomically
@@ -37,7 +38,9 @@ class Coupling:
 
     def check(self) -> None:
         """Refuse values that an edit has made impossible."""
-        if len(set(self.signals)) != 2 or len(self.largest_moves) != 2 or self.direction not in (1, -1):
+        if not np.shape(self.signals) == np.shape(self.largest_moves) == (len(set(self.signals)),) == (
+            2,
+        ) or self.direction not in (1, -1):
             raise SettingsError(f"{self!r} needs two signals, a largest move of each, and a direction of 1 or -1.")
         for value in (*self.largest_moves, 1 if self.cost is None else self.cost):
             require_finite(value, f"A largest move or the cost of the coupling {self.signals}")
@@ -87,15 +90,28 @@ class Guidance:
     Attributes:
         priority: By input, zero or more. Only the ratios matter.
         notes: What a reader should know about how it came about.
+        analysed: The signals that it was derived for. A controller may lack these, but any other unknown name is
+            taken for a misspelling.
     """
 
     priority: pd.Series
     couplings: list[Coupling] = field(default_factory=list)
     envelopes: list[Envelope] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    analysed: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.priority = pd.Series(self.priority, name="priority").rename_axis("input")
+
+    @property
+    def signals(self) -> list[str]:
+        """All that it names."""
+        groups: list[Any] = [
+            self.priority.keys(),
+            *(each.signals for each in self.couplings),
+            *(each.signals for each in self.envelopes),
+        ]
+        return list(dict.fromkeys(str(name) for group in groups for name in group))
 
     def check(self) -> None:
         """Refuse values that an edit has made impossible."""
@@ -111,7 +127,7 @@ class Guidance:
     def save(self, path: PathLike) -> None:
         """Write it as JSON, which a text editor can change."""
         self.check()
-        content = {"format": FORMAT, "version": VERSION, **asdict(self), "priority": self.priority.to_dict()}
+        content = {"format": FORMAT, "version": VERSION, **asdict(self), "priority": dict(self.priority.items())}
         write_atomically(path, json.dumps(content, indent=2, ensure_ascii=False, default=float).encode())
 
     @classmethod
@@ -119,8 +135,8 @@ class Guidance:
         """The inverse of `save`."""
         try:
             content: dict[str, Any] = json.loads(Path(path).read_bytes())
-            if (content.pop("format"), content.pop("version")) != (FORMAT, VERSION):
-                raise ValueError(f"this release reads version {VERSION} of the format {FORMAT!r}")
+            if (content.pop("format", None), content.pop("version", None)) != (FORMAT, VERSION):
+                raise ValueError(f'it must have "format": "{FORMAT}" and "version": {VERSION}')
             guide = cls(**content)
             guide.couplings = [Coupling(**_with_pairs(each)) for each in content.get("couplings", [])]
             guide.envelopes = [Envelope(**each) for each in content.get("envelopes", [])]

@@ -11,7 +11,7 @@ from gpmpc.control.blocking import Blocks
 from gpmpc.control.guidance import Coupling, Envelope, Guidance
 from gpmpc.data.signals import Signals
 from gpmpc.dynamics.model import Model
-from gpmpc.errors import SettingsError
+from gpmpc.errors import SettingsError, require_known
 from gpmpc.symbolic import Array
 
 DEAREST = 30.0
@@ -40,12 +40,14 @@ class Steering:
     Attributes:
         move_factors: By input, on its `Move` weight.
         weak: The inputs that are blocked.
+        left_out: The signals that the guidance was derived for, and that the model lacks.
     """
 
     move_factors: Mapping[str, float] = field(default_factory=dict)
     weak: tuple[str, ...] = ()
     couplings: tuple[Coupling, ...] = ()
     envelopes: tuple[Envelope, ...] = ()
+    left_out: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, guide: Guidance | None, model: Model) -> "Steering":
@@ -58,6 +60,11 @@ class Steering:
             )
         guide.check()
         known, priority = {*model.outputs.names, *model.inputs.names}, pd.Series(guide.priority, dtype=float)
+        require_known(
+            guide.signals,
+            [*model.outputs.names, *model.inputs.names, *guide.analysed],
+            "input or output in the guidance",
+        )
         couplings = tuple(each for each in guide.couplings if known.issuperset(each.signals))
         envelopes = tuple(each for each in guide.envelopes if known.issuperset(each.signals))
         if not (couplings or envelopes or known.intersection(priority.index)):
@@ -68,7 +75,8 @@ class Steering:
         priority = priority[priority.index.isin(model.inputs.names)]
         relative = (priority / priority.max()).fillna(1.0)
         factors = {str(name): 1 / max(share, 1 / DEAREST) for name, share in relative.items()}
-        return cls(factors, tuple(relative.index[relative < WEAK]), couplings, envelopes)
+        left_out = tuple(name for name in guide.signals if name not in known)
+        return cls(factors, tuple(relative.index[relative < WEAK]), couplings, envelopes, left_out)
 
     def blocks(self, given: Blocks | None, inputs: tuple[str, ...]) -> Blocks | None:
         """The user's blocks, with one block for each weak input that has no list of its own."""
@@ -105,7 +113,12 @@ class Steering:
             f"moves of {name} × {factor:.3g}" + ", in one block" * (name in self.weak)
             for name, factor in self.move_factors.items()
         ]
-        return "\n".join(map(str, [*moves, *self.couplings, *self.envelopes]))
+        return "\n".join(
+            map(
+                str,
+                [*moves, *self.couplings, *self.envelopes, *(f"{name} is not in the model" for name in self.left_out)],
+            )
+        )
 
 
 def _placed(values: Mapping[str, float], signals: Signals) -> Array:

@@ -1,4 +1,4 @@
-"""All that Sobol and SHAP say about a model, and the guidance that follows from it."""
+"""All that Sobol and SHAP say about a model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,16 +9,17 @@ import numpy as np
 import pandas as pd
 
 from gpmpc.control.actuators import Bounds, checked_bounds
-from gpmpc.control.guidance import Coupling, Envelope, Guidance
 from gpmpc.data.signals import distinct_names
+from gpmpc.dynamics.account import LITTLE
+from gpmpc.dynamics.learned import LearnedModel
 from gpmpc.dynamics.model import Model
-from gpmpc.errors import SettingsError, require_finite, require_known
+from gpmpc.errors import SettingsError, require_known
 from gpmpc.explain.attribution import attributions
 from gpmpc.explain.coalitions import Attribution
 from gpmpc.explain.indices import Sobol, sobol_of
 from gpmpc.explain.interactions import Interaction, interactions
 from gpmpc.explain.subjects import surface_of
-from gpmpc.explain.surface import Surface
+from gpmpc.explain.surface import Logs, Surface
 from gpmpc.gp.regression import GP
 from gpmpc.symbolic import Array
 
@@ -29,8 +30,8 @@ ROWS = 64
 DISAGREEMENT = 4.0
 """A Sobol index may be this many times what SHAP finds among the logged rows. The rest is put down to the box."""
 
-TOGETHER, UNVISITED = 0.7, 0.15
-"""Inputs that are so correlated get an envelope. A side of it must cut so much off the box's diagonal."""
+PINNED = 1e-9
+"""The width that an input without any gets, as a share of its range, so that it can be sampled."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,7 @@ class Analysis:
     Attributes:
         movable: The factors that a controller can move.
         rows: Those that the SHAP values explain.
+        unpredictable: The outputs of which the model explains little on held-out rows.
     """
 
     surface: Surface
@@ -49,12 +51,13 @@ class Analysis:
     rows: Array
     shap: dict[int, Attribution]
     interactions: list[Interaction]
+    unpredictable: list[str]
 
     @classmethod
     def run(
         cls,
         model: GP | Model,
-        log: pd.DataFrame | None,
+        log: Logs | None,
         *,
         outputs: Sequence[str] | None = None,
         horizon: int = 20,
@@ -70,6 +73,7 @@ class Analysis:
         data = rng.uniform(box[:, 0], box[:, 1], (1000, len(box))) if surface.data is None else surface.data
         rows = rng.permutation(data)[:ROWS]
         background = _typical_rows(data, int(np.clip(EVALUATIONS // (ROWS * 2 ** len(box)), 8, ROWS)), rng)
+        explained = model.account.explained if isinstance(model, LearnedModel) else {}
         return cls(
             surface,
             box,
@@ -78,6 +82,7 @@ class Analysis:
             rows,
             dict(zip(positions, attributions(surface, rows, background, positions, seed=seed), strict=True)),
             interactions(surface, box, list(combinations(movable, 2)), positions, seed),
+            [name for name, share in explained.items() if share < LITTLE],
         )
 
     @cached_property
@@ -91,98 +96,6 @@ class Analysis:
             credited = np.minimum(table["value"], np.minimum(2 * table["low"], DISAGREEMENT * table["shap"]))
             tables[indices.output] = table.assign(credited=credited)
         return pd.concat(tables, names=["output"])
-
-    def guidance(self, constrained: Sequence[str] = (), tolerance: float = 0.05, coordinate: bool = False) -> Guidance:
-        """The arguments are those of `guidance`."""
-        require_finite(tolerance, "The tolerance")
-        if tolerance <= 0:
-            raise SettingsError(f"The tolerance is {tolerance}. Make it positive.")
-        credited = self.influences["credited"]
-        priority = credited.groupby("input", sort=False).mean().rename("priority")
-        notes = next(iter(self.sobol.values())).warnings
-        for output in constrained:
-            if (own := credited[output]).max() > 0 and priority[lever := own.idxmax()] < priority.max():
-                priority[lever] = priority.max()
-                notes.append(f"{lever} is the main lever on {output}, which is limited, so it has the top priority.")
-        strongest = {each.pair: each for each in sorted(self.interactions, key=lambda each: each.share) if each.is_real}
-        couplings = [self._coupling(each, tolerance, coordinate) for each in strongest.values()]
-        envelopes = [
-            each for pair in combinations(self.movable, 2) for each in self._envelopes(pair, pair in strongest)
-        ]
-        return Guidance(priority, sorted(couplings, key=lambda each: -each.share), envelopes, notes)
-
-    def _coupling(self, interaction: Interaction, tolerance: float, coordinate: bool) -> Coupling:
-        """If the interaction were c × a × b, then |Δa| / A + |Δb| / B ≤ 1 would keep its change within c A B / 4."""
-        surface, pair, output = self.surface, list(interaction.pair), interaction.output
-        stds = np.ptp(self.box[pair], axis=1) / np.sqrt(12)
-        strength = np.sqrt(interaction.share) * self.sobol[output].std
-        largest = (2 * np.sqrt(tolerance * surface.spreads[output] / strength) * stds).tolist()
-        # SHAP's interaction values of the pair, with the other factors as they are in each row.
-        typical: Array = self.rows[:, pair].mean(axis=0)
-        mixed = np.zeros(len(self.rows))
-        for sign, kept in (1, [True, True]), (-1, [True, False]), (-1, [False, True]), (1, [False, False]):
-            points = self.rows.copy()
-            points[:, pair] = np.where(kept, points[:, pair], typical)
-            mixed += sign * surface(points)[:, output]
-        place = self.rows[int(np.abs(mixed).argmax()), pair].tolist()
-        return Coupling(
-            signals=(surface.factors[pair[0]], surface.factors[pair[1]]),
-            largest_moves=(largest[0], largest[1]),
-            direction=1 if mixed @ np.prod(self.rows[:, pair] - typical, axis=1) >= 0 else -1,
-            cost=1.0 if coordinate else None,
-            output=surface.outputs[output],
-            share=interaction.share,
-            place=(place[0], place[1]),
-        )
-
-    def _envelopes(self, pair: tuple[int, int], coupled: bool) -> list[Envelope]:
-        """The corners of the pair's ranges that the data never came near are cut off."""
-        if self.surface.data is None or not np.ptp(data := self.surface.data[:, pair], axis=0).all():
-            return []
-        if not coupled and np.abs(np.corrcoef(data.T)).min() < TOGETHER:
-            return []
-        envelopes, names = [], [self.surface.factors[each] for each in pair]
-        for sign in (1, -1):
-            coefficients = np.array([1, sign]) / np.ptp(data, axis=0)
-            along, corner = data @ coefficients, np.min(data * coefficients, axis=0).sum()
-            lower = float(along.min()) if along.min() - corner > 2 * UNVISITED else None
-            upper = float(along.max()) if corner + 2 - along.max() > 2 * UNVISITED else None
-            if (lower, upper) != (None, None):
-                envelopes.append(Envelope(dict(zip(names, coefficients.tolist(), strict=True)), lower, upper))
-        return envelopes
-
-
-def guidance(
-    model: GP | Model,
-    log: pd.DataFrame | None = None,
-    *,
-    outputs: Sequence[str] | None = None,
-    constrained: Sequence[str] = (),
-    horizon: int = 20,
-    bounds: Bounds | None = None,
-    tolerance: float = 0.05,
-    coordinate: bool = False,
-    seed: int = 0,
-) -> Guidance:
-    """A priority for each input, and a coupling for each pair whose interaction is real, for `NMPC(guidance=...)`.
-
-    Args:
-        model: A dynamic model, or a static GP whose inputs are inputs or outputs of the controller's model.
-        log: The data that it was fitted on.
-        outputs: Those that the controller cares about. By default all.
-        constrained: Those with a limit. The main lever on each gets the top priority.
-        horizon: For how many steps a dynamic model's inputs are held.
-        bounds: Where the inputs will move. Only the part that lies within the data is analysed.
-        tolerance: How much a joint move's interaction may change an output in one step, as a share of its spread.
-        coordinate: Make couplings a cost on joint moves, in place of a limit.
-        seed: Fixes the samples and the draws.
-    """
-    (constrained,) = distinct_names(constrained=constrained)
-    if outputs is not None:
-        outputs = list(dict.fromkeys([*distinct_names(outputs=outputs)[0], *constrained]))
-    analysis = Analysis.run(model, log, outputs=outputs, horizon=horizon, bounds=bounds, seed=seed)
-    require_known(constrained, analysis.surface.outputs, "output")
-    return analysis.guidance(constrained, tolerance, coordinate)
 
 
 def _typical_rows(data: Array, count: int, rng: np.random.Generator) -> Array:
@@ -198,5 +111,6 @@ def _within_data(surface: Surface, bounds: Bounds) -> Bounds:
     for name, ends in bounds.items():
         (low, high), (least, most) = checked_bounds(name, ends), surface.ranges[name]
         overlap = max(low, least), min(high, most)
-        narrowed[name] = overlap if overlap[0] < overlap[1] else (low, high)
+        pinned = low, low + PINNED * max(abs(low), min(most - least, 1e9))
+        narrowed[name] = overlap if overlap[0] < overlap[1] else (low, high) if low < high else pinned
     return narrowed

@@ -8,24 +8,24 @@ import casadi as ca
 import numpy as np
 import pandas as pd
 
+from gpmpc.data.preparation import as_logs
 from gpmpc.dynamics.estimator import Estimator
 from gpmpc.dynamics.logs import records_for
 from gpmpc.dynamics.model import Model
 from gpmpc.errors import DataError, SettingsError, require_count
-from gpmpc.explain.surface import Surface
+from gpmpc.explain.surface import Logs, Surface
 from gpmpc.symbolic import Array, Workspace
 
 START = "start"
 """The factor that stands for the state at the beginning: the plant's past, and any load that was estimated."""
 
 BATCH = 128
-LATEST_ROWS = 5000
 
 
 class HorizonSurface(Surface):
     """With a log, the start is one more factor, whose value picks one of the states met in it. Without, it is rest."""
 
-    def __init__(self, model: Model, log: pd.DataFrame | None, horizon: int) -> None:
+    def __init__(self, model: Model, log: Logs | None, horizon: int) -> None:
         require_count(horizon, "The horizon")
         self._model, self._horizon, self._estimator = model, horizon, Estimator(model)
         self._given = given = model.signals.select(model.inputs.names + model.disturbances.names)
@@ -36,7 +36,7 @@ class HorizonSurface(Surface):
         self._estimator.start(model.signals.center[None])
         self._starts, self._levels = self._estimator.mean[None].copy(), model.outputs.center[None]
         if log is not None:
-            self.factors, self.data = (*given.names, START), self.points_along(log.iloc[-LATEST_ROWS:])[0]
+            self.factors, self.data = (*given.names, START), np.vstack([self.take_in(each)[0] for each in as_logs(log)])
             self.ranges = {**self.ranges, START: (1.0, float(len(self._starts)))}
 
         self._space = space = Workspace()
@@ -49,8 +49,8 @@ class HorizonSurface(Surface):
         results = model.stepper.results(space.symbol, states, inputs, disturbances, biases)
         self._step = space.routine(results=results)
 
-    def points_along(self, log: pd.DataFrame) -> tuple[Array, pd.Index]:
-        """A point for each row of a log that can be used, with the state that was estimated there. And their labels."""
+    def take_in(self, log: pd.DataFrame) -> tuple[Array, pd.Index]:
+        """Remember the state at each usable row of a log. Returns the points that refer to those, and labels."""
         model, starts, rows, places = self._model, [], [], []
         for record in records_for(model, log)[0]:
             readings = pd.DataFrame(record.values).ffill().to_numpy()

@@ -1,5 +1,6 @@
 """Sobol indices, sampled, evaluated and analysed in one place."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -9,11 +10,11 @@ from SALib.analyze.sobol import analyze
 from SALib.sample.sobol import sample
 
 from gpmpc.control.actuators import Bounds
-from gpmpc.errors import DataError, require_count
+from gpmpc.errors import DataError, SettingsError, require_count
 from gpmpc.explain.horizon import START, HorizonSurface
 from gpmpc.explain.subjects import Subject, surface_of
 from gpmpc.explain.support import correlated_pairs, pair_index, unsupported
-from gpmpc.explain.surface import Surface
+from gpmpc.explain.surface import Logs, Surface
 from gpmpc.symbolic import Array
 
 DRAWS = 40
@@ -61,7 +62,7 @@ def sobol(
     subject: Subject,
     bounds: Bounds | None = None,
     *,
-    log: pd.DataFrame | None = None,
+    log: Logs | None = None,
     output: str | None = None,
     horizon: int = 20,
     samples: int | None = None,
@@ -79,6 +80,8 @@ def sobol(
             for a dynamic model 1,024.
         seed: Fixes the samples, the draws and the intervals.
     """
+    if not isinstance(bounds, Mapping | None):
+        raise SettingsError("sobol's second argument is the bounds, in a dict by input. Pass a log as log=.")
     surface = surface_of(subject, log, horizon, list(bounds or ()))
     position = surface.output(output)
     return sobol_of(surface, surface.box(bounds), [position], samples, seed)[0]

@@ -11,7 +11,7 @@ from gpmpc.errors import DataError, SettingsError
 from gpmpc.explain.attribution import attributions
 from gpmpc.explain.horizon import HorizonSurface
 from gpmpc.explain.subjects import Subject, surface_of
-from gpmpc.explain.surface import Surface
+from gpmpc.explain.surface import Logs, Surface
 from gpmpc.gp.conditioning import spread_rows
 from gpmpc.symbolic import Array
 
@@ -49,13 +49,13 @@ def shapley(
             raise DataError("There are no rows to explain, or none in the background.")
     surface = surface_of(subject, background, horizon, list(frame.columns))
     if isinstance(surface, HorizonSurface):
-        return _explained(surface, *surface.points_along(frame), _sample(surface), output, interactions, seed)
+        return _explained(surface, *surface.take_in(frame), _sample(surface), output, interactions, seed)
     rows, others = (signal_values(table, surface.factors) for table in (frame, background))
     return _explained(surface, rows, frame.index, others, output, interactions, seed)
 
 
 def explain_forecast(
-    model: Model, past: pd.DataFrame, background: pd.DataFrame, *, output: str | None = None, horizon: int = 20
+    model: Model, past: pd.DataFrame, background: Logs, *, output: str | None = None, horizon: int = 20
 ) -> shap.Explanation:
     """Why an output is heading where it is, if the last row's inputs and disturbances are held.
 
@@ -70,7 +70,7 @@ def explain_forecast(
         raise SettingsError(f"A forecast needs a dynamic model, not a {type(model).__name__}. For a GP, use shapley.")
     latest_record(model, past)
     surface = HorizonSurface(model, background, horizon)
-    points, labels = surface.points_along(past)
+    points, labels = surface.take_in(past)
     return _explained(surface, points[-1:], labels[-1:], _sample(surface), output, False, 0)[0]
 
 

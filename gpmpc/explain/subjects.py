@@ -2,18 +2,16 @@
 
 from collections.abc import Sequence
 
-import pandas as pd
-
 from gpmpc.dynamics.model import Model
 from gpmpc.errors import SettingsError
 from gpmpc.explain.horizon import HorizonSurface
-from gpmpc.explain.surface import Function, FunctionSurface, GPSurface, Surface
+from gpmpc.explain.surface import Function, FunctionSurface, GPSurface, Logs, Surface
 from gpmpc.gp.regression import GP
 
 Subject = GP | Model | Function
 
 
-def surface_of(subject: Subject, log: pd.DataFrame | None, horizon: int, factors: Sequence[str] = ()) -> Surface:
+def surface_of(subject: Subject, log: Logs | None, horizon: int, factors: Sequence[str] = ()) -> Surface:
     """`factors` are needed for a function alone."""
     if isinstance(subject, GP):
         return GPSurface(subject, log)

@@ -8,6 +8,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from gpmpc.control.actuators import Bounds, checked_bounds
+from gpmpc.data.faults import known_codes
+from gpmpc.data.preparation import as_logs
 from gpmpc.data.signals import signal_values
 from gpmpc.errors import DataError, SettingsError, require_known
 from gpmpc.gp.belief import square_root, whitening
@@ -16,6 +18,8 @@ from gpmpc.symbolic import Array
 
 ANCHORS = 256
 """A draw is made at this many of the points asked for, beside the GP's basis, to be free where the data end."""
+
+Logs = pd.DataFrame | Sequence[pd.DataFrame]
 
 Function = Callable[[pd.DataFrame], ArrayLike]
 """From a table with a column per factor, to a value for each row."""
@@ -75,14 +79,14 @@ class Surface(ABC):
 class FunctionSurface(Surface):
     """A user's own function."""
 
-    def __init__(self, function: Function, factors: Sequence[str], log: pd.DataFrame | None) -> None:
+    def __init__(self, function: Function, factors: Sequence[str], log: Logs | None) -> None:
         self._function, self.factors, self.outputs, self.spreads = (
             function,
             tuple(factors),
             ("value",),
             np.full(1, np.nan),
         )
-        self.data = None if log is None else complete_rows(log, self.factors)
+        self.data = None if log is None else sound_rows(log, self.factors)
         ends = [] if self.data is None else zip(self.data.min(axis=0), self.data.max(axis=0), strict=True)
         self.ranges = dict(zip(self.factors, ends, strict=False))
 
@@ -96,10 +100,10 @@ class FunctionSurface(Surface):
 class GPSurface(Surface):
     """A static GP. Without a log, its basis points stand for the data."""
 
-    def __init__(self, gp: GP, log: pd.DataFrame | None) -> None:
+    def __init__(self, gp: GP, log: Logs | None) -> None:
         self.gp, self.factors, self.outputs, self.spreads = gp, gp.inputs.names, gp.target.names, gp.target.spread
         self.ranges = gp.inputs.ranges({})
-        self.data = gp.inputs.unscale(gp.posterior.basis) if log is None else complete_rows(log, self.factors)
+        self.data = gp.inputs.unscale(gp.posterior.basis) if log is None else sound_rows(log, self.factors)
 
     def _mean(self, points: Array) -> Array:
         posterior = self.gp.posterior
@@ -120,10 +124,12 @@ class GPSurface(Surface):
         return np.hstack([weights @ self.gp.posterior.kernel(basis, block.T) for block in blocks])
 
 
-def complete_rows(log: pd.DataFrame, names: Sequence[str]) -> Array:
-    """The rows that have all of these signals."""
-    values = signal_values(log, names, allow_missing=True)
+def sound_rows(log: Logs, names: Sequence[str]) -> Array:
+    """The rows that have all of these signals, and no dead sensor's code."""
+    values = np.vstack([signal_values(each, names, allow_missing=True) for each in as_logs(log)])
     values = values[np.isfinite(values).all(axis=1)]
+    if len(values):
+        values = values[~np.any([known_codes(column) for column in values.T], axis=0)]
     if not len(values):
-        raise DataError(f"No row has a value for all of {', '.join(map(repr, names))}.")
+        raise DataError(f"No row has a usable value for all of {', '.join(map(repr, names))}.")
     return values

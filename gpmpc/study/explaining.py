@@ -11,8 +11,9 @@ from gpmpc.control.guidance import Guidance
 from gpmpc.dynamics.fitting.identification import fit_dynamics
 from gpmpc.dynamics.learned import LearnedModel
 from gpmpc.errors import SettingsError
+from gpmpc.explain.advice import advise
 from gpmpc.explain.analysis import Analysis
-from gpmpc.explain.surface import complete_rows
+from gpmpc.explain.surface import sound_rows
 from gpmpc.gp.regression import GP, fit_gp
 from gpmpc.progress import Progress
 from gpmpc.study import explain_figures
@@ -23,10 +24,10 @@ from gpmpc.style import embedded
 Names = Sequence[str] | None
 
 
-def fitted(
+def model_of(
     log: pd.DataFrame, outputs: Names, inputs: Names, disturbances: Names, static: bool, tell: Progress
 ) -> GP | LearnedModel:
-    """A dynamic model, or a static GP on the rows that are complete."""
+    """A dynamic model, or a static GP on the rows that have every signal and no dead sensor's code."""
     if not (outputs and inputs):
         raise SettingsError(f"Name at least one --output and one --input, from {', '.join(map(repr, log.columns))}.")
     if not static:
@@ -34,7 +35,7 @@ def fitted(
     if len(outputs) > 1 or disturbances:
         raise SettingsError("A static GP has one --output, and all its other signals are given as --input.")
     names = list(dict.fromkeys([*outputs, *inputs]))
-    return fit_gp(pd.DataFrame(complete_rows(log, names), columns=names), target=outputs[0], inputs=inputs)
+    return fit_gp(pd.DataFrame(sound_rows(log, names), columns=names), target=outputs[0], inputs=inputs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,14 +52,17 @@ class Explaining:
     def run(cls, model: GP | LearnedModel, log: pd.DataFrame | None, outputs: Names, horizon: int) -> "Explaining":
         """For these outputs, or for all."""
         analysis = Analysis.run(model, log, outputs=outputs, horizon=horizon)
-        return cls(model, log, horizon, analysis, analysis.guidance())
+        return cls(model, log, horizon, analysis, advise(analysis))
 
     @property
     def findings(self) -> list[str]:
         """How much there is to explain. Shares of a response say nothing of how small that response is."""
         if isinstance(self.model, GP):
             explained = max(1 - (self.model.noise_std / self.model.target.spread.item()) ** 2, 0)
-            return [f"The inputs explain about {explained:.0%} of the variance of {self.model.target.names[0]}."]
+            names = self.model.target.names + self.model.inputs.names
+            lost = 0 if self.log is None else len(self.log) - len(sound_rows(self.log, names))
+            counted = [f"Rows left out, for a missing value or a dead sensor's code: {lost}."] * bool(lost)
+            return [f"The inputs explain about {explained:.0%} of the variance of {names[0]}.", *counted]
         shares, shown = self.model.account.explained, [each.output for each in self.analysis.sobol.values()]
         return [
             f"The inputs and disturbances explain {max(shares[name], 0):.0%} of what the past of {name} leaves "

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -27,9 +26,6 @@ from gpmpc.simulation.surrogate import HISTORY_ROWS, plant_from_model
 from gpmpc.study.controllers import build_controller
 from gpmpc.study.holdout import training_rows, validated
 from gpmpc.study.settings import StructureSettings, Study
-
-if TYPE_CHECKING:
-    from gpmpc.explain.analysis import Analysis
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +52,8 @@ class Trial:
             rows = training_rows(len(log), study.log.holdout)
         else:
             plant, rows = load_plant(str(study.plant)), study.excitation.rows
-            options = {"scenario": study.scenarios and study.scenarios[0]} | study.excitation.options("rows")
+            options = study.excitation.options("rows")
+            options.setdefault("scenario", study.scenarios[0] if study.scenarios else None)
             # A third more is collected, to validate the model on.
             log = excite(plant, rows=rows + rows // 3, **options)
         return cls(study, log, rows, fit_dynamics(log.iloc[:rows], **study.model.options(), progress=progress))
@@ -92,21 +89,17 @@ class Trial:
             self.others[key] = fit_dynamics(self.training_log, **shared, **structure.options(), progress=False)
         return self.others[key]
 
-    def analysis(self) -> "Analysis":
-        """Sobol and SHAP on the outputs that the task names, over its horizon and within its bounds."""
-        # Importing SALib takes a while, and few studies need it.
-        from gpmpc.explain.analysis import Analysis
-
-        outputs = self._outputs_in([part.signal for part in (*self.objective, *limits_in(self.constraints()))])
-        horizon = self.study.control.horizon or 20
-        return Analysis.run(self.model, self.training_log, outputs=outputs, horizon=horizon, bounds=self.bounds)
-
     @cached_property
     def _guided(self) -> tuple[pd.DataFrame, Guidance]:
-        analysis = self.analysis()
-        return analysis.influences, analysis.guidance(
-            self._outputs_in([each.signal for each in limits_in(self.constraints())])
-        )
+        """On the outputs that the task names, over its horizon and within its bounds."""
+        # Importing SALib takes a while, and few studies need it.
+        from gpmpc.explain.advice import advise
+        from gpmpc.explain.analysis import Analysis
+
+        limited, horizon = [each.signal for each in limits_in(self.constraints())], self.study.control.horizon or 20
+        outputs = self._outputs_in(limited + [term.signal for term in self.objective])
+        analysis = Analysis.run(self.model, self.training_log, outputs=outputs, horizon=horizon, bounds=self.bounds)
+        return analysis.influences, advise(analysis, self._outputs_in(limited))
 
     @property
     def influences(self) -> pd.DataFrame:

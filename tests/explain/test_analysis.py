@@ -51,6 +51,15 @@ def test_extrapolation_makes_no_coupling_and_correlated_inputs_get_an_envelope()
     assert weights @ [0.5, -50] > envelope.upper
 
 
+def test_output_that_cannot_be_predicted_does_not_count_and_a_pinned_input_gets_nothing():
+    _, log = planted(0.0, seed=1, rows=300)
+    log["noise"] = np.random.default_rng(0).standard_normal(len(log))
+    model = gpmpc.fit_dynamics(log, outputs=["y", "noise"], inputs=INPUTS, lags=1)
+    guide = gpmpc.guidance(model, [log.iloc[:150], log.iloc[150:]], bounds={"middle": (0.2, 0.2)})
+    assert guide.priority.tolist() == pytest.approx([0, 0.04, 0.96], abs=0.02)
+    assert "little of noise" in guide.notes[-1]
+
+
 def test_main_lever_on_a_limited_output_keeps_its_priority():
     physics = gpmpc.Physics.from_equations(
         lambda v: {"gain": v["air"] + 0.05 * v["drain"], "level": 0.1 * v["air"] + v["drain"] + 2 * v["feed"]},
@@ -65,6 +74,7 @@ def test_main_lever_on_a_limited_output_keeps_its_priority():
         dict.fromkeys(["air", "drain", "feed"], (-1, 1)),
     )
     assert gpmpc.guidance(model, outputs=["gain"], bounds=bounds).priority["drain"] < 0.01
+    assert gpmpc.guidance(model, bounds=bounds).priority["drain"] == pytest.approx(0.5, abs=0.02)
     priority = gpmpc.guidance(model, outputs=["gain"], constrained=["level"], bounds=bounds).priority
     assert priority["drain"] == priority["air"] > 0.4
 

@@ -262,13 +262,14 @@ def test_study_takes_joint_risks_tuning_and_retuned_controllers_and_prices_safet
 
 def test_explain_takes_a_log_or_a_saved_model_to_a_report_and_guidance(command):
     names = {"y": "<script>", "a": "$x_1$", "b": "50% solids"}
-    surface(300).rename(columns=names).to_csv("log.csv", index=False)
+    surface(300).replace({surface(300).at[7, "a"]: -9999}).rename(columns=names).to_csv("log.csv", index=False)
     roles = ["--output", "<script>", "--input", "$x_1$", "--input", "50% solids", "--input", "c"]
     status, printed = command("explain", "log.csv", *roles, "--static")
     assert status == 0, printed
     page = Page(Path("explanation/report.html"))
     assert "script" not in page.tags
     assert [source[:10] for source in page.sources] == ["data:image"] * 3
+    assert "code: 1." in page.text
     assert "The pair 50% solids and c is coupled" in page.text
     assert gpmpc.Guidance.load("explanation/guidance.json").priority.idxmax() == "$x_1$"
     assert command("explain", "explanation/model.gpmpc", "--out", "again")[0] == 0
