@@ -62,7 +62,13 @@ def run_study(study: Study, *, seeds: int | None = None, jobs: int = 1, progress
     require_known([study.verdict.metric], Run.metric_names(trial.plant(0)), "metric")
     for case in cases:
         build_controller(trial, case.controller, case.scenario, case.risk)
-    runs = [(case, seed) for case in cases for seed in range(min(seeds, SWEPT_SEEDS) if case.risk else seeds)]
+    alike = {case: case._replace(scenario=trial.first_alike(case.controller, case.scenario)) for case in cases}
+    runs = [
+        (case, seed)
+        for case in cases
+        if alike[case] == case
+        for seed in range(min(seeds, SWEPT_SEEDS) if case.risk else seeds)
+    ]
     tell("Validating the model", 0, len(runs))
     validation = trial.validate()
 
@@ -71,7 +77,7 @@ def run_study(study: Study, *, seeds: int | None = None, jobs: int = 1, progress
     for done, ((case, seed), run) in enumerate(zip(runs, _run_all(trial, runs, jobs), strict=True), 1):
         finished[case].append(run)
         tell(f"Ran {case.controller}, seed {seed}", done, len(runs))
-    return _results(trial, validation, finished, jobs)
+    return _results(trial, validation, {case: finished[alike[case]] for case in cases}, jobs)
 
 
 def _results(trial: Trial, validation: Validation, finished: dict[Case, list[Finished]], jobs: int) -> Results:

@@ -118,6 +118,14 @@ class Trial:
         require_known([*(self.study.scenarios or ()), *retuned], available, "scenario")
         return self.study.scenarios or available[:1]
 
+    def first_alike(self, name: str, scenario: str) -> str:
+        """The first scenario that is the same to this controller. An oracle, the dearest to run, waits for no assay."""
+        settings, plant = self.study.controllers[name], self.plant(0)
+        if settings.kind != "oracle" or settings.retuned:
+            return scenario
+        seen = {each: replace(plant.scenario(each), assays={}) for each in self.scenarios()}
+        return next(each for each in seen if seen[each] == seen[scenario])
+
     def validate(self) -> Validation:
         """The model's forecasts of the rows after those that it was fitted on."""
         return validated(self.model, self.log, self.training_rows, self.study.control.horizon or 20)

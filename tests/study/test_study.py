@@ -104,6 +104,7 @@ def test_flotation_study_ties_with_the_pi_and_beats_it_on_slow_assays(command):
     assert guided > ours - 0.05
     assert 0.04 <= means.at[("drifting-feed", "gp-nmpc"), "violation_rate"] <= 0.055
     slow = means.loc["slow-assays"]
+    assert slow.at["oracle", "recovery"] == oracle
     assert slow.at["gp-nmpc", "recovery"] > slow.at["grade-pi", "recovery"] + 0.4
     assert metrics["failed_steps"].sum() == 0
     page = Page(Path("out/report.html"))
