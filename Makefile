@@ -9,7 +9,7 @@ demo: $(VENV)/.installed
 	$(BIN)/gpmpc run flotation --out results/flotation
 
 test: $(VENV)/.installed
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 check: $(VENV)/.installed
 	$(BIN)/ruff check .
