@@ -40,6 +40,16 @@ from .explain.shapley_values import shapley as shapley
 from .gp.importing import from_gpytorch as from_gpytorch
 from .gp.regression import GP as GP
 from .gp.regression import fit_gp as fit_gp
+from .rules.actions import Action as Action
+from .rules.advice import Advice as Advice
+from .rules.advice import advise as advise
+from .rules.advice import advise_rows as advise_rows
+from .rules.checks import check_rules as check_rules
+from .rules.distillation import distill as distill
+from .rules.induction import extract_rules as extract_rules
+from .rules.rule import Rule as Rule
+from .rules.ruleset import Rules as Rules
+from .rules.supervisor import Supervisor as Supervisor
 from .simulation.excitation import excite as excite
 from .simulation.loop import simulate as simulate
 from .simulation.plant import Plant as Plant

@@ -44,6 +44,13 @@ def require_finite(value: object, what: str) -> None:
         raise SettingsError(f"{what} must be a finite number, but is {value!r}.")
 
 
+def require_at_least(value: float, what: str, least: float) -> None:
+    """Refuse anything but a finite number of at least `least`."""
+    require_finite(value, what)
+    if value < least:
+        raise SettingsError(f"{what} is {value}. Make it {least} or more.")
+
+
 def require_count(value: object, what: str, least: int = 1) -> None:
     """Refuse anything but a whole number of at least `least`."""
     if not isinstance(value, Integral) or int(value) < least:

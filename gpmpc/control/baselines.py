@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from gpmpc.control.actuators import checked_bounds, checked_rate, overridden, within_limits
-from gpmpc.control.protocol import Decision, Limits, Readings, Schedules
-from gpmpc.control.readings import by_name, read_values, require_readings
+from gpmpc.control.protocol import Decision, Limits, Readings, Schedules, plain_handles
+from gpmpc.control.readings import by_name, last_inputs, read_values, require_readings
 from gpmpc.errors import SettingsError, require_finite
 
 
@@ -18,7 +18,7 @@ class Fixed:
     def __init__(self, inputs: Readings) -> None:
         for name, value in inputs.items():
             require_finite(value, f"The value of {name!r}")
-        self.inputs = dict(inputs)
+        self.inputs, self.handles = dict(inputs), plain_handles({})
 
     def reset(self, inputs: Readings | None = None, history: pd.DataFrame | None = None) -> None:
         """There is nothing to forget."""
@@ -58,6 +58,7 @@ class PI:
         self.feedforward = by_name(feedforward)
         for name, gain in self.feedforward.items():
             require_finite(gain, f"The feedforward gain of {name!r}")
+        self.handles = plain_handles({input: (*self.bounds, self.rate_limit)}, [output])
         self.reset()
 
     def reset(self, inputs: Readings | None = None, history: pd.DataFrame | None = None) -> None:
@@ -125,6 +126,7 @@ class ExtremumSeeking:
             )
         self.output, self.input = output, input
         self.amplitude, self.period, self.gain, self.lag = amplitude, period, gain, lag
+        self.handles = plain_handles({input: (*self.bounds, math.inf)})
         self.reset()
 
     def reset(self, inputs: Readings | None = None, history: pd.DataFrame | None = None) -> None:
@@ -154,4 +156,4 @@ def _starting_value(
 ) -> float:
     middle = sum(bounds) / 2
     value = middle if math.isfinite(middle) else float(np.clip(0.0, *bounds))
-    return by_name(inputs).get(name, value if history is None else float(history[name].iloc[-1]))
+    return last_inputs([name], inputs, history).get(name, value)

@@ -147,6 +147,10 @@ class Ledger:
             )
         self._claims.append(claim)
 
+    def retract(self) -> None:
+        """Forget the last `record`, since the step is planned again."""
+        self._claims.pop()
+
     def observe(self, values: Sequence[float], age: int = 0, known: Sequence[float] | None = None) -> None:
         """Take in the predicted quantities of `age` steps ago, of which some may have been `known` before."""
         for account in self._accounts:

@@ -62,7 +62,7 @@ class Linearisation(NamedTuple):
 
     def dead_time(self, output: int) -> int:
         """For how many steps the inputs have no effect at all on an output. Zero if they never have one."""
-        return int(self._step_responses(output, len(self.a) + 1).any(axis=1).argmax())
+        return int(self.step_responses(output, len(self.a) + 1).any(axis=1).argmax())
 
     def reaction_steps(self, output: int, authority: Array) -> int:
         """The first step by which the inputs can shift an output by more than its spread.
@@ -70,7 +70,7 @@ class Linearisation(NamedTuple):
         `authority` holds how far each input can have moved, with a row for each step but the last. An inverse
         response does not count: a limit kept through it would drive the input ever further the wrong way.
         """
-        responses = self._step_responses(output, len(authority) + 1)
+        responses = self.step_responses(output, len(authority) + 1)
         early, final = responses[:-1], responses[-1]
         wrong_way = np.maximum(-np.sign(final) * early, 0)
         inverse = (wrong_way > 0) & (np.abs(final) > wrong_way.max(axis=0, initial=0) / 2)
@@ -111,7 +111,8 @@ class Linearisation(NamedTuple):
         kept = values > 1e-12 * values[-1]
         return (axes[:, kept] * np.sqrt(values[kept])).T @ step @ distance
 
-    def _step_responses(self, output: int, steps: int) -> Array:
+    def step_responses(self, output: int, steps: int) -> Array:
+        """An output's change after each step (rows) for which an input (columns) is held one higher."""
         state, responses = np.zeros_like(self.b), []
         for _ in range(steps):
             responses.append(self.c[output] @ state + self.d[output])

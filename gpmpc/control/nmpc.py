@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,8 +20,8 @@ from gpmpc.control.ledger import Ledger
 from gpmpc.control.objective import Term, weighted_terms
 from gpmpc.control.observer import Observer
 from gpmpc.control.overrides import write_overrides
-from gpmpc.control.problem import NEGLIGIBLE, Problem, Solver
-from gpmpc.control.protocol import Decision, Limits, Outlook, Readings, Schedules
+from gpmpc.control.problem import NEGLIGIBLE, Outcome, Problem, Solver
+from gpmpc.control.protocol import Decision, Handles, Limits, Outlook, Readings, Schedules
 from gpmpc.control.readings import ages_of, by_name, merged_inputs, read_values, require_readings
 from gpmpc.control.spread import Spread
 from gpmpc.control.sqp import SQP
@@ -70,6 +71,8 @@ class NMPC:
         failed_steps: How many steps have applied the fallback since the last reset.
     """
 
+    _fences: Sequence[tuple[str, float]] = ()
+
     def __init__(
         self,
         model: Model,
@@ -91,6 +94,9 @@ class NMPC:
         time_budget: float | None = None,
         guidance: Guidance | None = None,
     ) -> None:
+        self._arguments: dict[str, Any] = {
+            name: value for name, value in locals().items() if name not in ("self", "model")
+        }
         if isinstance(objective, Term) or isinstance(constraints, Constraint):
             raise SettingsError("The objective and the constraints are lists. Put a single one in brackets.")
         self._model, self._budget = model, math.inf if time_budget is None else time_budget
@@ -109,6 +115,7 @@ class NMPC:
             terminal_cost=terminal_cost,
             tightened=lqr is not False,
             steering=self.steering,
+            fences=self._fences,
         )
         self._space = problem.space
         least_drift = problem.linear.drift_for_gain(bias_gain, len(model.bias_drift))
@@ -133,6 +140,12 @@ class NMPC:
     def bounds(self) -> Bounds:
         """(lower, upper) of every input."""
         return dict(zip(self._model.inputs.names, map(tuple, self._problem.bounds.tolist()), strict=True))
+
+    @property
+    def handles(self) -> Handles:
+        """For a supervisor."""
+        ends = zip(self.bounds.items(), self._problem.rates.tolist(), strict=True)
+        return Handles({name: (*bounds, rate) for (name, bounds), rate in ends}, self._check_overrides)
 
     def calibrate(self, calibration: str | Sequence[float] | RuleMaker) -> None:
         """Set the back-offs in another way from now on. What they had learned is dropped."""
@@ -176,7 +189,7 @@ class NMPC:
         preview: Schedules | None = None,
     ) -> Decision:
         """Decide the inputs for this step. See `Controller.step` for the options."""
-        deadline = time.perf_counter() + self._budget
+        self._deadline = time.perf_counter() + self._budget
         model, space = self._model, self._space
         last_inputs = self._inputs_since_last_step(readings, applied)
         outputs, unread = read_values(readings, model.outputs.names)
@@ -193,22 +206,8 @@ class NMPC:
             space["trajectory"][:, :-1] = space["trajectory"][:, 1:]
         else:
             self._start_at_rest()
-        ok, status, iterations = self._solver.solve(deadline)
-        outlook = None
-        if ok and math.isfinite(space["trajectory"].sum()):
-            outlook = self._last_plan = self._outlook(present)
-            self._plan_age = 0
-            status += self._limits_given_way() + self._guidance_binding()
-        else:
-            ok, status = False, self._fall_back(status if not ok else "the plan is not finite")
-        self._ledger.record(ok)
-        self._observer.doubted = not ok
-        if unread or held:
-            status += f"; no reading of {', '.join(map(str, unread + held))}"
-        status += self._observer.notes
-        self._last_inputs = self._next_inputs()
-        inputs = dict(zip(model.inputs.names, self._last_inputs, strict=True))
-        return Decision(inputs, ok, status, iterations, outlook)
+        self._notes = f"; no reading of {', '.join(map(str, unread + held))}" if unread or held else ""
+        return self._decide(self._solve(), present)
 
     def __repr__(self) -> str:
         parts = "".join(
@@ -228,6 +227,10 @@ class NMPC:
         require_finite(bias_gain, "bias_gain")
         if not 0 <= bias_gain < 1:
             raise SettingsError(f"bias_gain is {bias_gain}. Choose it from 0 up to, but not including, 1.")
+
+    def _check_overrides(self, targets: Schedules, limits: Limits) -> None:
+        self._overridden = True
+        write_overrides(self._problem, targets, limits, {})
 
     def _load_model(self) -> None:
         self._problem.load(self._model)
@@ -255,6 +258,26 @@ class NMPC:
         space["sensitivity"][:], space["weights"][:] = estimator.sensitivity, estimator.weights
         space["last_inputs"][:] = self._last_inputs
         return present
+
+    def _solve(self) -> Outcome:
+        outcome = self._solver.solve(self._deadline)
+        if outcome.ok and not math.isfinite(self._space["trajectory"].sum()):
+            return outcome._replace(ok=False, status="the plan is not finite")
+        return outcome
+
+    def _decide(self, outcome: Outcome, present: list[float]) -> Decision:
+        (ok, status, iterations), outlook = outcome, None
+        if ok:
+            outlook = self._last_plan = self._outlook(present)
+            self._plan_age = 0
+            status += self._limits_given_way() + self._guidance_binding()
+        else:
+            status = self._fall_back(status)
+        self._ledger.record(ok)
+        self._observer.doubted = not ok
+        self._last_inputs = self._next_inputs()
+        inputs = dict(zip(self._model.inputs.names, self._last_inputs, strict=True))
+        return Decision(inputs, ok, status + self._notes + self._observer.notes, iterations, outlook)
 
     def _start_at_rest(self) -> None:
         """The first guess after a reset or a failure, when there is no plan to shift: nothing moves."""

@@ -20,7 +20,7 @@ from gpmpc.control.formulas import Quantity
 from gpmpc.control.linearisation import Linearisation
 from gpmpc.control.objective import Maximize, Minimize, Move, Term, Track, Variance
 from gpmpc.control.quantities import Quantities
-from gpmpc.control.steering import Steering
+from gpmpc.control.steering import SOFTNESS, Steering
 from gpmpc.control.variance import model_variances
 from gpmpc.data.signals import Signals
 from gpmpc.dynamics.model import Model
@@ -81,7 +81,8 @@ class Problem:
 
     Attributes:
         signals: What the trajectory holds after the state: all that is predicted, and the inputs.
-        guide_rows: Further limits, which come after the `sides` and have no back-off.
+        fences: (signal, sign) of limits that each step has a value of its own for. They come after the `sides`.
+        guide_rows: Further limits, which come last. Like the fences they have no back-off.
         enforced: Which entries of the limits (rows) by steps (columns), flattened, the plan must keep.
     """
 
@@ -98,13 +99,14 @@ class Problem:
         terminal_cost: bool,
         tightened: bool,
         steering: Steering,
+        fences: Sequence[tuple[str, float]],
     ) -> None:
         inputs = model.inputs
         require_known([*bounds, *rate_limits], inputs.names, "input")
         for chance in constraints:
             if chance.signal in inputs.names:
                 raise SettingsError(f"{chance.signal!r} is an input, which is certain. Give it bounds, not a Chance.")
-        self.model, self.horizon, self._tightened = model, horizon, tightened
+        self.model, self.horizon, self._tightened, self.fences = model, horizon, tightened, fences
         self.quantities = Quantities(model, [part.signal for part in (*constraints, *objective)])
         self.signals = Signals.join([self.quantities.predicted, inputs])
         self.blocking = blocking_matrix(steering.blocks(blocks, inputs.names), inputs.names, horizon)
@@ -123,7 +125,7 @@ class Problem:
             for sign, limit in chance.sides
         ]
         # Before the inputs can act, a limit would only slam them to their bounds for a gain below the noise.
-        firsts = [side.reaction for side in self.sides] + [1] * len(self.guide_rows)
+        firsts = [side.reaction for side in self.sides] + [1] * (len(fences) + len(self.guide_rows))
         enforced = np.arange(1, horizon + 1) >= np.array(firsts)[:, None]
         self.enforced = np.flatnonzero(enforced.T).tolist()
         self._terminal: Array = np.zeros((0, model.state_size + len(self.tracks)))
@@ -201,7 +203,11 @@ class Problem:
             ca.mtimes(sparse(row.coefficients[None]), changes if row.change else values) - row.bound
             for row in self.guide_rows
         ]
-        return ca.vertcat(columns([side.sign for side in self.sides], self.horizon) * distance, *guided)
+        fenced = [
+            SOFTNESS * (sign * values[outputs.names.index(name), :] - self.space.symbol("fences")[row, :])
+            for row, (name, sign) in enumerate(self.fences)
+        ]
+        return ca.vertcat(columns([side.sign for side in self.sides], self.horizon) * distance, *fenced, *guided)
 
     def enforced_in(self, by_step: ca.MX) -> ca.MX:
         """The enforced entries of a matrix shaped like `beyond_limits`, as a column."""
@@ -294,7 +300,7 @@ class Problem:
 
     def _workspace(self) -> Workspace:
         model, horizon, sides = self.model, self.horizon, len(self.sides)
-        estimated = model.state_size + len(model.bias_drift)
+        estimated, rows = model.state_size + len(model.bias_drift), sides + len(self.fences) + len(self.guide_rows)
         shapes = {
             "estimate": (estimated,),
             "covariance": (estimated, estimated),
@@ -312,7 +318,8 @@ class Problem:
             "trajectory": (self.input_rows.stop, horizon),
             "stds": (len(self.quantities.predicted), horizon),
             "margins": (len(model.inputs), horizon),
-            **dict.fromkeys(["multipliers", "back_offs", "excess"], (sides + len(self.guide_rows), horizon)),
+            "fences": (len(self.fences), horizon),
+            **dict.fromkeys(["multipliers", "back_offs", "excess"], (rows, horizon)),
         }
         space = Workspace()
         for name, shape in shapes.items():

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 import pandas as pd
 
 from gpmpc.data.signals import Signals
-from gpmpc.errors import SettingsError, require_count
+from gpmpc.errors import SettingsError, require_count, require_known
 from gpmpc.symbolic import Array
 
 Readings = Mapping[str, float]
@@ -32,6 +33,28 @@ class Late(float):
 
     def __repr__(self) -> str:
         return f"Late({float(self)}, steps={self.steps})"
+
+
+class Handles(NamedTuple):
+    """What a controller's `handles` tell a supervisor.
+
+    Attributes:
+        inputs: Its hard limits: (lower, upper, the largest change in a step) by input.
+        check: Refuses a step's `targets` and `limits` on outputs if it could not follow them.
+    """
+
+    inputs: Mapping[str, tuple[float, float, float]]
+    check: Callable[[Schedules, Limits], None]
+
+
+def plain_handles(inputs: Mapping[str, tuple[float, float, float]], tracked: Sequence[str] = ()) -> Handles:
+    """For a controller that has set points for the `tracked` signals, and no limit on an output."""
+    return Handles(inputs, partial(_require_tracked, tracked))
+
+
+def _require_tracked(tracked: Sequence[str], targets: Schedules, limits: Limits) -> None:
+    require_known(targets, tracked, "tracked signal")
+    require_known(limits, (), "input, or output with a limit,")
 
 
 class Outlook(NamedTuple):
@@ -122,6 +145,7 @@ class FunctionController:
     """A plain function from readings to inputs, as a controller."""
 
     policy: Policy
+    handles = plain_handles({})
 
     def reset(self, inputs: Readings | None = None, history: pd.DataFrame | None = None) -> None:
         """A function has nothing to forget."""

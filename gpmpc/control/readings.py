@@ -1,7 +1,7 @@
 """Taking named values from what a controller is given."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
 import pandas as pd
@@ -53,6 +53,12 @@ def read_values(
 def ages_of(readings: Readings, names: Sequence[str]) -> list[int]:
     """How many steps ago each named reading's sample was taken."""
     return [reading.steps if isinstance(reading := readings.get(name), Late) else 0 for name in names]
+
+
+def last_inputs(names: Iterable[str], inputs: Readings | None, history: pd.DataFrame | None) -> dict[str, float]:
+    """What a `reset` tells of the inputs now applied: `inputs`, and for other `names` the history's last row."""
+    logged = {} if history is None else {name: float(history[name].iloc[-1]) for name in names if name in history}
+    return {name: value for name, value in logged.items() if math.isfinite(value)} | by_name(inputs)
 
 
 def merged_inputs(names: Sequence[str], values: Sequence[float], given: Readings) -> list[float]:

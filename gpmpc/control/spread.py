@@ -98,7 +98,7 @@ class Spread:
         limited, signs = [side.quantity for side in problem.sides], [side.sign for side in problem.sides]
         factors, most = (columns(symbol(name), problem.horizon) for name in ("factors", "most_back_offs"))
         back_offs = factors * stds[limited, :] + columns(signs, problem.horizon) * moved[limited, :] + TRACE
-        unbacked = ca.MX(len(problem.guide_rows), problem.horizon)
+        unbacked = ca.MX(len(problem.fences) + len(problem.guide_rows), problem.horizon)
         return {
             "stds": stds,
             "back_offs": ca.vertcat(ca.if_else(back_offs > most, most, back_offs), unbacked),

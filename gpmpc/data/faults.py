@@ -1,11 +1,14 @@
 """Telling a signal's faulty values from its true ones. Each test marks the faulty rows of one column."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.ndimage import maximum_filter1d, median_filter, minimum_filter1d
 from scipy.signal import correlate
 
+from gpmpc.data.signals import signal_values
 from gpmpc.symbolic import Array
 
 CODES = (88.8, 888.8, 999, 999.9, 999.99, 9999, 9999.9, 32767, 32768, 65535, 99999, 999999)
@@ -36,9 +39,22 @@ def known_codes(values: Array) -> np.ndarray:
     coded = is_code(values)
     if coded.all():
         return coded
-    others = values[~coded]
-    outside = np.maximum(others.min() - values, values - others.max())
-    return coded & (outside > np.maximum(np.ptp(others), np.abs(values) / 2))
+    return coded & far_outside(values, values[~coded].min(), values[~coded].max())
+
+
+def far_outside(values: Any, low: Any, high: Any) -> Any:
+    """Whether a value lies so far from a signal's range that, if it is one of `CODES`, it is no reading."""
+    return np.maximum(low - values, values - high) > np.maximum(high - low, np.abs(values) / 2)
+
+
+def sound_values(frame: pd.DataFrame, names: Sequence[str]) -> Array:
+    """The named columns, with NaN for what is missing, infinite or a dead sensor's code."""
+    values = signal_values(frame, names, allow_missing=True)
+    for column in values.T:
+        present = np.isfinite(column)
+        present[present] = ~known_codes(column[present])
+        column[~present] = np.nan
+    return values
 
 
 def isolated(values: Array, usual: Range | None) -> np.ndarray:

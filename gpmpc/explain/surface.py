@@ -8,9 +8,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from gpmpc.control.actuators import Bounds, checked_bounds
-from gpmpc.data.faults import known_codes
+from gpmpc.data.faults import sound_values
 from gpmpc.data.preparation import as_logs
-from gpmpc.data.signals import signal_values
 from gpmpc.errors import DataError, SettingsError, require_known
 from gpmpc.gp.belief import square_root, whitening
 from gpmpc.gp.regression import GP
@@ -126,10 +125,8 @@ class GPSurface(Surface):
 
 def sound_rows(log: Logs, names: Sequence[str]) -> Array:
     """The rows that have all of these signals, and no dead sensor's code."""
-    values = np.vstack([signal_values(each, names, allow_missing=True) for each in as_logs(log)])
+    values = np.vstack([sound_values(each, names) for each in as_logs(log)])
     values = values[np.isfinite(values).all(axis=1)]
-    if len(values):
-        values = values[~np.any([known_codes(column) for column in values.T], axis=0)]
     if not len(values):
         raise DataError(f"No row has a usable value for all of {', '.join(map(repr, names))}.")
     return values

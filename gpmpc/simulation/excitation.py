@@ -9,10 +9,13 @@ from gpmpc.control.actuators import Bounds, checked_bounds
 from gpmpc.errors import SettingsError, require_count, require_known
 from gpmpc.simulation.loop import simulate
 from gpmpc.simulation.plant import Plant, require_plant
+from gpmpc.simulation.run import Run
 from gpmpc.simulation.scenarios import Scenario, random_stream
 from gpmpc.symbolic import Array
 
 Hold = tuple[int, int]
+
+SETTLING_ROWS = 200
 
 
 def random_steps(rows: int, hold: Hold, rng: np.random.Generator) -> Array:
@@ -49,12 +52,13 @@ def excite(
     seed: int = 0,
     scenario: str | Scenario | None = None,
 ) -> pd.DataFrame:
-    """Run the plant in open loop, and return its noisy log.
+    """Move the plant's inputs, and return its noisy log.
 
     Args:
         plant: What is excited.
         rows: The length of the log.
-        signal: `"steps"`, `"binary"` or `"multisine"`. Each input gets its own.
+        signal: `"steps"`, `"binary"` or `"multisine"`, of which each input gets its own. With `"operator"`, the
+            plant's operator runs it as usual, and the first 200 rows are dropped.
         hold: The fewest and the most steps for which a level is held.
         ranges: (lower, upper) by input. By default the plant's bounds.
         seed: Fixes the signals, the disturbances and the noise.
@@ -62,7 +66,10 @@ def excite(
     """
     require_plant(plant)
     require_count(rows, "rows")
-    require_known([signal], SIGNALS, "excitation signal")
+    require_known([signal], [*SIGNALS, "operator"], "excitation signal")
+    if signal == "operator":
+        run = simulate(plant, plant.operator_for(seed), steps=SETTLING_ROWS + rows, seed=seed, scenario=scenario)
+        return _whole_log(run).iloc[SETTLING_ROWS:]
     require_known(ranges or {}, plant.bounds, "input")
     if np.shape(hold) != (2,) or not 1 <= hold[0] <= hold[1]:
         raise SettingsError(f"hold is {hold}. Give the fewest steps, at least 1, and then the most.")
@@ -73,4 +80,10 @@ def excite(
             raise SettingsError(f"The input {name!r} is unbounded. Give it a range to be excited in.")
         table[name] = low + (high - low) * SIGNALS[signal](rows, hold, random_stream(seed, f"excitation {name}"))
     schedule = (dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True))
-    return simulate(plant, lambda _: next(schedule), steps=rows, seed=seed, scenario=scenario).log
+    return _whole_log(simulate(plant, lambda _: next(schedule), steps=rows, seed=seed, scenario=scenario))
+
+
+def _whole_log(run: Run) -> pd.DataFrame:
+    if run.failure:
+        raise SettingsError(f"The log ended in {run.failure} after {len(run.frame)} rows. Give narrower ranges.")
+    return run.log

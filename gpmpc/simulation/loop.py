@@ -30,7 +30,7 @@ def simulate(
     history: pd.DataFrame | None = None,
     reveal: bool = False,
 ) -> Run:
-    """Reset the controller, and run it on the plant.
+    """Reset the controller, and run it on the plant, to the end or until the plant trips.
 
     Args:
         plant: What is controlled.
@@ -65,10 +65,13 @@ def simulate(
         process.advance(inputs)
         rows.append([*inputs, decision.ok, decision.status, milliseconds])
         predictions.append(_prediction(decision))
+        if process.trip:
+            break
 
+    steps = len(rows)
     true = pd.DataFrame(process.outputs, columns=list(physics.outputs))
     parts = [
-        true[list(plant.noise)] + process.noise,
+        pd.DataFrame(process.sensed),
         pd.DataFrame(rows, columns=[*names, "ok", "status", "step_ms"]),
         pd.DataFrame(process.disturbances[:steps], columns=list(physics.disturbances)),
         true.rename(columns=true_name),
@@ -84,6 +87,7 @@ def simulate(
         frame,
         tuple(getattr(controller, "objective", ()) if objective is None else objective),
         tuple(getattr(controller, "constraints", ()) if constraints is None else constraints),
+        process.trip,
     )
 
 

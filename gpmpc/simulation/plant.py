@@ -1,12 +1,15 @@
 """A simulated plant: its equations, its sensors and its scenarios."""
 
+import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import pandas as pd
 
 from gpmpc.control.actuators import Bounds, checked_bounds
+from gpmpc.control.protocol import Controller, Readings
 from gpmpc.dynamics.firstprinciples import PhysicsModel
 from gpmpc.dynamics.physics import Physics
 from gpmpc.errors import SettingsError, require_known
@@ -25,6 +28,11 @@ class Plant:
         units: Labels for figures, by signal or score.
         scores: The plant's own metrics, each a function of a run's frame.
         planning_physics: The same equations with a cheaper integration, for the oracle to plan with.
+        relative_noise: The outputs whose `noise` is a share of their value.
+        reflex: What the plant does by itself under any controller, such as an interlock. From each step's readings
+            and a random generator, it gives the values of some disturbances until the next step.
+        trips: By name, tests of the true outputs. A run fails and stops where one holds.
+        operator: Makes the controller that usually runs the plant, from a seed and any options.
     """
 
     name: str
@@ -36,12 +44,17 @@ class Plant:
     units: Mapping[str, str] = field(default_factory=dict)
     scores: Mapping[str, Callable[[pd.DataFrame], float]] = field(default_factory=dict)
     planning_physics: Physics | None = None
+    relative_noise: tuple[str, ...] = ()
+    reflex: Callable[[Readings, np.random.Generator], Mapping[str, float]] | None = None
+    trips: Mapping[str, Callable[[Readings], bool]] = field(default_factory=dict)
+    operator: Callable[..., Controller] | None = None
 
     def __post_init__(self) -> None:
         require_known(self.noise, self.physics.outputs, "output")
         for name, std in self.noise.items():
             if not 0 <= std < math.inf:
                 raise SettingsError(f"The noise of {name!r} is {std}. Give a standard deviation of zero or more.")
+        require_known(self.relative_noise, self.noise, "output")
         require_known(self.bounds, self.physics.inputs, "input")
         for name in self.physics.inputs:
             checked_bounds(name, self.bounds.get(name))
@@ -57,9 +70,20 @@ class Plant:
     def oracle_model(self, outputs: Sequence[str]) -> PhysicsModel:
         """The true equations with perfect sensors on all states: the best that any model could be."""
         require_known(outputs, self.noise, "output")
-        noise = {name: self.noise[name] for name in outputs} | dict.fromkeys(self.state_readings, 0.0)
         physics = self.planning_physics or self.physics
+        nominal = dict(zip(physics.outputs, physics.readings(*physics.arguments({})).nonzeros(), strict=True))
+        noise = {
+            name: self.noise[name] * (abs(nominal[name]) if name in self.relative_noise else 1) for name in outputs
+        }
+        noise |= dict.fromkeys(self.state_readings, 0.0)
         return PhysicsModel(physics.with_outputs_for_states(self.state_readings), noise)
+
+    def operator_for(self, seed: int, **options: object) -> Controller:
+        """The plant's operator, with this seed's whims."""
+        if self.operator is None:
+            raise SettingsError(f"The plant {self.name!r} has no operator. Choose another controller or excitation.")
+        require_known(options, list(inspect.signature(self.operator).parameters)[1:], "option of the operator")
+        return self.operator(seed, **options)
 
     def scenario(self, choice: str | Scenario | None) -> Scenario:
         """The scenario of this name, the one given, or the default."""

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from gpmpc.control.protocol import Late
-from gpmpc.errors import GpmpcError
+from gpmpc.errors import GpmpcError, require_known
 from gpmpc.simulation.plant import Plant
 from gpmpc.simulation.scenarios import Course, Scenario, Steps, random_stream
 from gpmpc.symbolic import Array, Workspace
@@ -17,8 +17,9 @@ class Process:
 
     Attributes:
         disturbances: A row per step, and one for the end.
-        noise: A row per step, and a column per sensor.
         outputs: The true outputs at each step read so far.
+        sensed: Likewise, what each sensor gave.
+        trip: The name of the trip that the latest outputs have set off.
     """
 
     def __init__(self, plant: Plant, scenario: Scenario, steps: int, seed: int, reveal: bool) -> None:
@@ -32,15 +33,16 @@ class Process:
 
         self.disturbances = drawn(scenario.disturbances, physics.disturbances, "disturbance")
         self._gains = drawn(scenario.input_gains, dict.fromkeys(physics.inputs, 1.0), "gain")
-        self.noise = np.empty((steps, len(plant.noise)))
+        self._noise = np.empty((steps, len(plant.noise)))
         for column, (name, std) in enumerate(plant.noise.items()):
-            self.noise[:, column] = scenario.noise(std, steps, random_stream(seed, f"noise {name}"))
+            self._noise[:, column] = scenario.noise(std, steps, random_stream(seed, f"noise {name}"))
         self._assays = {} if reveal else {name: each.in_steps(physics.dt) for name, each in scenario.assays.items()}
-        self._samples: list[dict[str, float]] = []
+        self.sensed: list[dict[str, float]] = []
+        self.trip: str | None = None
         self.outputs: list[list[float]] = []
 
-        self._name = plant.name
-        self._sensors = [(name, physics.outputs.index(name)) for name in plant.noise]
+        self._plant, self._reflex_stream = plant, random_stream(seed, "reflex")
+        self._sensors = [(name, physics.outputs.index(name), name in plant.relative_noise) for name in plant.noise]
         self._told = [(name, at) for at, name in enumerate(physics.disturbances) if reveal or name in plant.measured]
         self._revealed = plant.state_readings if reveal else ()
         self._space = space = Workspace()
@@ -53,18 +55,22 @@ class Process:
 
     def read(self) -> dict[str, float]:
         """What the controller is told at this step."""
-        step = len(self.outputs)
+        step, plant = len(self.outputs), self._plant
         self._observe.run()
-        outputs, disturbances = self._space["outputs"].tolist(), self._space["disturbances"].tolist()
+        outputs = self._space["outputs"].tolist()
         if not math.isfinite(sum(outputs)):
-            raise GpmpcError(f"The plant {self._name!r} diverged at step {step}. Check its equations and bounds.")
+            raise GpmpcError(f"The plant {plant.name!r} diverged at step {step}. Check its equations and bounds.")
         self.outputs.append(outputs)
-        errors = self.noise[step].tolist()
-        readings = {name: outputs[at] + error for (name, at), error in zip(self._sensors, errors, strict=True)}
-        self._samples.append({name: readings[name] for name in self._assays})
+        readings = {
+            name: outputs[at] + error * (outputs[at] if relative else 1)
+            for (name, at, relative), error in zip(self._sensors, self._noise[step].tolist(), strict=True)
+        }
+        self.sensed.append(dict(readings))
+        self._react()
         for name, (period, delay) in self._assays.items():
             arrived = step >= delay and (step - delay) % period == 0
-            readings[name] = Late(self._samples[step - delay][name], delay) if arrived else math.nan
+            readings[name] = Late(self.sensed[step - delay][name], delay) if arrived else math.nan
+        disturbances = self._space["disturbances"].tolist()
         readings.update((name, disturbances[at]) for name, at in self._told)
         readings.update(zip(self._revealed, self._space["state"].tolist(), strict=False))
         return readings
@@ -79,3 +85,15 @@ class Process:
         space["inputs"][:] = self._gains[len(self.outputs) - 1] * inputs
         self._advance.run()
         space["state"][:], space["disturbances"][:] = (space["next_state"], self.disturbances[len(self.outputs)])
+
+    def _react(self) -> None:
+        """What the plant does by itself, once it has been read."""
+        plant, step = self._plant, len(self.outputs) - 1
+        if plant.trips:
+            outputs = dict(zip(plant.physics.outputs, self.outputs[step], strict=True))
+            self.trip = next((name for name, holds in plant.trips.items() if holds(outputs)), None)
+        if plant.reflex:
+            names, values = list(plant.physics.disturbances), plant.reflex(self.sensed[step], self._reflex_stream)
+            require_known(values, names, "disturbance")
+            for name, value in values.items():
+                self._space["disturbances"][names.index(name)] = self.disturbances[step, names.index(name)] = value

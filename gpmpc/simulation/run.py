@@ -43,12 +43,14 @@ class Run:
         frame: A row per step: readings, inputs, all disturbances, `true_<output>`, `ok`, `status`, `step_ms`
             and, if the controller predicts, `predicted_<output>` and `predicted_<output>_std`.
             An assay has the reading that a sample would give at every step, and `sampled_<output>` for those taken.
+        failure: The trip that stopped the run early, if one did.
     """
 
     plant: Plant
     frame: pd.DataFrame
     objective: tuple[Term, ...]
     constraints: tuple[Constraint, ...]
+    failure: str | None = None
 
     @property
     def log(self) -> pd.DataFrame:
@@ -107,7 +109,8 @@ class Run:
 
     def __repr__(self) -> str:
         metrics = "".join(f"\n  {name}: {value:.4g}" for name, value in self.metrics.items())
-        return f"Run of {len(self.frame)} steps on {self.plant.name}{metrics}"
+        ending = f", stopped by {self.failure}" if self.failure else ""
+        return f"Run of {len(self.frame)} steps on {self.plant.name}{ending}{metrics}"
 
     def _cost(self) -> float:
         costs = []

@@ -9,9 +9,17 @@ from gpmpc.control.nmpc import NMPC
 from gpmpc.control.protocol import Controller
 from gpmpc.dynamics.model import Model
 from gpmpc.errors import SettingsError, require_known
+from gpmpc.rules.supervisor import Supervisor
 from gpmpc.study.monte_carlo import tune_back_offs
 from gpmpc.study.plugins import resolved
-from gpmpc.study.settings import FixedSettings, NMPCSettings, PISettings, SeekingSettings
+from gpmpc.study.settings import (
+    ControllerSettings,
+    FixedSettings,
+    NMPCSettings,
+    OperatorSettings,
+    PISettings,
+    SeekingSettings,
+)
 
 if TYPE_CHECKING:
     from gpmpc.study.trial import Trial
@@ -19,9 +27,21 @@ if TYPE_CHECKING:
 MONTE_CARLO = "monte-carlo"
 
 
-def build_controller(trial: "Trial", name: str, scenario: str, risk: float | None = None) -> Controller:
+def build_controller(trial: "Trial", name: str, scenario: str, risk: float | None = None, seed: int = 0) -> Controller:
     """A new controller, with the study's task and limits, or with this `risk` for each of them."""
-    match settings := trial.study.controllers[name].within(scenario):
+    settings = trial.study.controllers[name].within(scenario)
+    controller = _unsupervised(trial, settings, risk, seed)
+    if (own := settings.supervisor) is None:
+        return controller
+    named = None if own.actions is None else {rule: action.build() for rule, action in own.actions.items()}
+    actions = own.action.build() if own.action else named
+    return Supervisor(controller, trial.rules_with(own.rules), actions, **own.options("rules", "action", "actions"))
+
+
+def _unsupervised(trial: "Trial", settings: ControllerSettings, risk: float | None, seed: int) -> Controller:
+    match settings:
+        case OperatorSettings():
+            return trial.plant(seed).operator_for(seed, **settings.habits)
         case FixedSettings():
             return Fixed(_held(trial, settings.inputs))
         case PISettings():
@@ -49,7 +69,10 @@ def _pi(trial: "Trial", settings: PISettings) -> PI:
 def _single_loop(trial: "Trial", settings: PISettings | SeekingSettings) -> dict[str, Any]:
     require_known([settings.output], trial.plant(0).noise, "output")
     require_known([settings.input], trial.model.inputs.names, "input")
-    return settings.options("kind") | {"hold": _held(trial, settings.hold), "bounds": trial.bounds[settings.input]}
+    return settings.options("kind", "supervisor") | {
+        "hold": _held(trial, settings.hold),
+        "bounds": trial.bounds[settings.input],
+    }
 
 
 def _nmpc(trial: "Trial", settings: NMPCSettings, risk: float | None) -> NMPC:
@@ -61,7 +84,7 @@ def _nmpc(trial: "Trial", settings: NMPCSettings, risk: float | None) -> NMPC:
         # True equations have no bias to estimate or weights to learn, and inputs that the study leaves out stay put.
         options |= {"bias_gain": 0.0, "forgetting": None}
         bounds = {name: bounds.get(name, (value, value)) for name, value in plant.physics.inputs.items()}
-    options |= settings.options("kind", "measure", "extra_objective", "guidance", "model")
+    options |= settings.options("kind", "supervisor", "measure", "extra_objective", "guidance", "model")
     options["guidance"] = guidance_for(trial, settings)
     options |= {
         key: resolved(options[key], trial.study.folder) for key in ("propagation", "calibration") if key in options

@@ -4,11 +4,11 @@ import os
 import tomllib
 from pathlib import Path
 from string import Template
-from typing import Any
 
 from pydantic import ValidationError
 
 from gpmpc.data.files import PathLike, decode
+from gpmpc.data.schema import problems_in
 from gpmpc.errors import SettingsError, unknown
 from gpmpc.simulation.registry import installed_plants, ready_study
 from gpmpc.study.settings import Study
@@ -33,25 +33,12 @@ def read_study(source: PathLike) -> Study:
             "forward slashes. If this file is a log, `gpmpc init` writes a study for it."
         ) from None
     except ValidationError as error:
-        raise SettingsError("\n  ".join([f"{path} cannot be run:", *map(_describe, error.errors())])) from None
+        raise SettingsError("\n  ".join([f"{path} cannot be run:", *problems_in(error)])) from None
     study = study.model_copy(update={"folder": (path.parent / study.folder).absolute()})
     if study.log is None:
         return study
     log = study.log.model_copy(update={"path": study.folder / _expand(study.log.path)})
     return study.model_copy(update={"log": log})
-
-
-def _describe(problem: Any) -> str:
-    place = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in problem["loc"])
-    if problem["type"] == "missing":
-        message = "This is missing. Add it."
-    elif problem["type"] == "value_error":
-        message = str(problem["ctx"]["error"])
-    elif problem["type"].startswith("union_tag"):
-        message = 'Give it one of the kinds "gp-nmpc", "oracle", "fixed", "pi" or "extremum-seeking".'
-    else:
-        message = f"{problem['msg']}, but is {problem['input']!r}."
-    return f"{place.lstrip('.') or 'top level'}: {message}"
 
 
 def _expand(path: Path) -> Path:

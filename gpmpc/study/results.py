@@ -8,6 +8,7 @@ import pandas as pd
 from gpmpc.data.files import PathLike
 from gpmpc.dynamics.validation import Validation
 from gpmpc.simulation.run import Run
+from gpmpc.study.exports import write_csv
 from gpmpc.study.folder import delivered
 from gpmpc.study.trial import Trial
 
@@ -44,17 +45,12 @@ class Results:
         report = render_report(self)
         with delivered(Path(folder)) as delivery:
             (delivery.draft / "report.html").write_text(report, encoding="utf-8")
-            self.metrics.map(_as_text).to_csv(delivery.draft / "metrics.csv", index=False)
+            write_csv(self.metrics, delivery.draft / "metrics.csv")
             if len(self.risks):
-                self.risks.map(_as_text).to_csv(delivery.draft / "risks.csv", index=False)
+                write_csv(self.risks, delivery.draft / "risks.csv")
             self.trial.model.save(delivery.draft / "model.gpmpc")
         return delivery.earlier
 
     def __repr__(self) -> str:
         means = self.metrics.drop(columns="seed").groupby(["scenario", "controller"], sort=False).mean()
         return means.to_string(float_format="{:.4g}".format)
-
-
-def _as_text(cell: object) -> object:
-    """A spreadsheet would run a name such as `=1+1` as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

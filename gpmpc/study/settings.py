@@ -1,37 +1,21 @@
 """What a study file may say."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from gpmpc.control.chance import Chance, Constraint, Joint
 from gpmpc.control.objective import Maximize, Minimize, Move, Term, Track, Variance
-from gpmpc.errors import unknown
+from gpmpc.data.schema import Section
+from gpmpc.rules.actions import Action
 
 SWEPT_SEEDS = 5
 """The price of safety is measured on at most this many seeds."""
 
 Ranges = dict[str, tuple[float, float]]
 TERMS: dict[str, Any] = {term.__name__.lower(): term for term in (Track, Move, Maximize, Minimize, Variance)}
-
-
-class Section(BaseModel):
-    """A table of a study file. Options left out keep the default of the function that they are passed to."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_unknown_keys(cls, given: Any) -> Any:
-        for key in given if isinstance(given, dict) else ():
-            if key not in cls.model_fields:
-                raise ValueError(unknown(key, cls.model_fields, "key"))
-        return given
-
-    def options(self, *without: str) -> dict[str, Any]:
-        """The keys that have a value, as keyword arguments."""
-        return {key: value for key, value in self if value is not None and key not in without}
 
 
 class LogSettings(Section):
@@ -161,9 +145,70 @@ class ControlSettings(Tuning):
     rate_limits: dict[str, float] = {}
 
 
-class Retunable(Section):
-    """A controller, which may have other settings in some scenarios."""
+class RuleSettings(Section):
+    """The options of `extract_rules` for the study's log, or the `path` of saved rules."""
 
+    path: Path | None = None
+    target: str | None = None
+    inputs: list[str] | None = None
+    max_splits: PositiveInt | None = None
+    cost: float | list[list[float]] | None = None
+    event: int | str | None = None
+    above: float | None = None
+    below: float | None = None
+    ahead: NonNegativeInt | None = None
+    min_parent: PositiveInt | None = None
+    min_leaf: PositiveInt | None = None
+    holdout: float | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len(self.options()) > 1 if self.path else self.target is None:
+            raise ValueError("Give a target with the options of extract_rules, or else a path alone.")
+        return self
+
+
+class ActionSettings(Section):
+    """The options of `Action`. `inf` leaves a side of a limit as it is."""
+
+    alarm: str | None = None
+    targets: dict[str, float] | None = None
+    limits: Ranges = {}
+    override: dict[str, float] | None = None
+    avoid: bool | None = None
+    priority: float | None = None
+
+    def build(self) -> Action:
+        """The action itself."""
+        limits: Any = {name: [None if math.isinf(end) else end for end in ends] for name, ends in self.limits.items()}
+        return Action(**self.options("limits"), limits=limits)
+
+
+class SupervisorSettings(Section):
+    """The options of `Supervisor`: one `action` for every alarm rule, or `actions` by the rules' names."""
+
+    rules: RuleSettings | None = None
+    action: ActionSettings | None = None
+    actions: dict[str, ActionSettings] | None = None
+    authority: Ranges | None = None
+    smoothing: float | None = None
+    hysteresis: dict[str, float] | None = None
+    delay: NonNegativeInt | None = None
+    dwell: PositiveInt | None = None
+    fallback: str | None = None
+    clearance: float | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.action and self.actions:
+            raise ValueError("Give action for every alarm rule, or actions by name, and not both.")
+        return self
+
+
+class Retunable(Section):
+    """A controller, which may be supervised, and may have other settings in some scenarios."""
+
+    supervisor: SupervisorSettings | None = None
     retuned: dict[str, dict[str, Any]] | None = None
 
     @model_validator(mode="after")
@@ -228,7 +273,16 @@ class SeekingSettings(Retunable):
     hold: dict[str, float] = {}
 
 
-ControllerSettings = Annotated[NMPCSettings | FixedSettings | PISettings | SeekingSettings, Field(discriminator="kind")]
+class OperatorSettings(Retunable):
+    """The plant's own operator, with any of its `habits` changed."""
+
+    kind: Literal["operator"]
+    habits: dict[str, float] = {}
+
+
+ControllerSettings = Annotated[
+    NMPCSettings | FixedSettings | PISettings | SeekingSettings | OperatorSettings, Field(discriminator="kind")
+]
 
 
 class VerdictSettings(Section):
@@ -243,6 +297,7 @@ class Study(Section):
     """A whole study: a plant or a log, the model to fit, the task, and the controllers to compare.
 
     Attributes:
+        rules: For the supervisors that have none of their own.
         risks: The first GP-NMPC is also run at each of these, to show the price of safety.
         folder: Where the files that it names lie.
     """
@@ -256,6 +311,7 @@ class Study(Section):
     excitation: ExcitationSettings = ExcitationSettings()
     model: ModelSettings
     control: ControlSettings
+    rules: RuleSettings | None = None
     controllers: dict[str, ControllerSettings] = Field(
         {"fixed": FixedSettings(kind="fixed"), "gp-nmpc": NMPCSettings(kind="gp-nmpc")}, min_length=1
     )
@@ -276,6 +332,9 @@ class Study(Section):
             raise ValueError("Only a simulated plant can be excited. Remove the [excitation] table.")
         if self.log and any(settings.kind == "oracle" for settings in self.controllers.values()):
             raise ValueError("An oracle needs true equations, which a log does not have. Remove that controller.")
+        for name, own in self.controllers.items():
+            if own.supervisor and not (own.supervisor.rules or self.rules):
+                raise ValueError(f"The supervisor of {name!r} has no rules. Add a [rules] table.")
         if self.verdict.metric.endswith("violation_rate") and not self.control.constraints:
             raise ValueError("The verdict counts violations, but there is no constraint. Choose another metric.")
         if self.scenarios and len(set(self.scenarios)) < len(self.scenarios):

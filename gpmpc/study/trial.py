@@ -15,8 +15,9 @@ from gpmpc.data.tables import read_table
 from gpmpc.dynamics.fitting.identification import fit_dynamics
 from gpmpc.dynamics.learned import LearnedModel
 from gpmpc.dynamics.validation import Validation
-from gpmpc.errors import require_known
+from gpmpc.errors import SettingsError, require_known
 from gpmpc.progress import Progress
+from gpmpc.rules.ruleset import Rules
 from gpmpc.simulation.excitation import excite
 from gpmpc.simulation.loop import simulate
 from gpmpc.simulation.plant import Plant
@@ -25,7 +26,7 @@ from gpmpc.simulation.run import Run
 from gpmpc.simulation.surrogate import HISTORY_ROWS, plant_from_model
 from gpmpc.study.controllers import build_controller
 from gpmpc.study.holdout import training_rows, validated
-from gpmpc.study.settings import StructureSettings, Study
+from gpmpc.study.settings import RuleSettings, StructureSettings, Study
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,7 @@ class Trial:
     Attributes:
         tuned: The back-offs that were tuned by Monte Carlo, by a controller's settings and risk.
         others: The models that single controllers asked for, by their structure.
+        rule_sets: Likewise, those of the supervisors.
     """
 
     study: Study
@@ -43,6 +45,7 @@ class Trial:
     model: LearnedModel
     tuned: dict[tuple[str, float | None], list[float]] = field(default_factory=dict)
     others: dict[str, LearnedModel] = field(default_factory=dict)
+    rule_sets: dict[str, Rules] = field(default_factory=dict)
 
     @classmethod
     def prepare(cls, study: Study, progress: Progress | bool = False) -> "Trial":
@@ -88,6 +91,18 @@ class Trial:
             shared = self.study.model.options(*StructureSettings.model_fields)
             self.others[key] = fit_dynamics(self.training_log, **shared, **structure.options(), progress=False)
         return self.others[key]
+
+    def rules_with(self, settings: RuleSettings | None = None) -> Rules:
+        """The study's own rules or these, from their file or from the training log."""
+        # Importing scikit-learn takes a while, and few studies need it.
+        from gpmpc.rules.induction import extract_rules
+
+        if (settings := settings or self.study.rules) is None:
+            raise SettingsError("The study has no [rules] table. Add one.")
+        if (key := settings.model_dump_json()) not in self.rule_sets:
+            path = settings.path and self.study.folder / settings.path
+            self.rule_sets[key] = Rules.load(path) if path else extract_rules(self.training_log, **settings.options())
+        return self.rule_sets[key]
 
     @cached_property
     def _guided(self) -> tuple[pd.DataFrame, Guidance]:
@@ -141,7 +156,7 @@ class Trial:
         """One controller in one scenario, asked for the study's risks or for this one."""
         return simulate(
             self.plant(seed),
-            build_controller(self, name, scenario, risk),
+            build_controller(self, name, scenario, risk, seed),
             steps=self.study.steps,
             seed=seed,
             scenario=scenario,

@@ -1,0 +1,46 @@
+"""Checking the files that users edit, with messages that name the place of each fault."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from gpmpc.errors import unknown
+
+
+class Section(BaseModel):
+    """A table of such a file. Options left out keep the default of the function that they are passed to."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(unknown(key, cls.model_fields, "key"))
+        return given
+
+    def options(self, *without: str) -> dict[str, Any]:
+        """The keys that have a value, as keyword arguments."""
+        return {key: value for key, value in self if value is not None and key not in without}
+
+
+def problems_in(error: ValidationError) -> list[str]:
+    """A line for each fault. Places in a list count from 1."""
+    return [_describe(problem) for problem in error.errors()]
+
+
+def _describe(problem: Any) -> str:
+    place = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in problem["loc"])
+    if problem["type"] == "missing":
+        message = "This is missing. Add it."
+    elif problem["type"] == "value_error":
+        message = str(problem["ctx"]["error"])
+    elif problem["type"] == "union_tag_invalid":
+        kinds = [kind.strip("'") for kind in problem["ctx"]["expected_tags"].split(", ")]
+        message = unknown(problem["ctx"]["tag"], kinds, "kind")
+    elif problem["type"] == "union_tag_not_found":
+        message = 'It needs a kind, such as kind = "gp-nmpc".'
+    else:
+        message = f"{problem['msg']}, but is {problem['input']!r}."
+    return f"{place.lstrip('.') or 'top level'}: {message}"

@@ -1,0 +1,102 @@
+"""Rules that describe what a controller does."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from gpmpc.control.protocol import Decision, Readings, plain_handles
+from gpmpc.control.readings import by_name, last_inputs, read_values, require_readings
+from gpmpc.data.preparation import as_logs
+from gpmpc.data.signals import distinct_names, signal_values
+from gpmpc.rules.examples import Examples
+from gpmpc.rules.induction import extract_rules
+from gpmpc.rules.ruleset import Rules
+
+
+@dataclass(repr=False)
+class Distilled:
+    """What `distill` returns. It is a controller too, so that the rules can be tried in the original's place.
+
+    Attributes:
+        rules: By input, regression rules for its move.
+        fidelity: By input, on the held-out rows: `r2`, the share of the moves' variance that the rules explain;
+            `rmse`; and `direction`, the share of the input's travel for which they move the same way.
+        bounds: The inputs' ranges in the log.
+    """
+
+    rules: dict[str, Rules]
+    fidelity: pd.DataFrame
+    bounds: dict[str, tuple[float, float]]
+    _inputs: dict[str, float] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.handles = plain_handles({name: (*ends, math.inf) for name, ends in self.bounds.items()})
+        self.reset()
+
+    def reset(self, inputs: Readings | None = None, history: pd.DataFrame | None = None) -> None:
+        """Start from the inputs now applied, or else from the middle of their ranges."""
+        known = last_inputs(self.bounds, inputs, history)
+        self._inputs = {name: known.get(name, sum(ends) / 2) for name, ends in self.bounds.items()}
+
+    def step(self, readings: Readings, *, applied: Readings | None = None, **_: object) -> Decision:
+        """Move each input by its rule. One whose rule lacks a reading stays."""
+        last = {name: by_name(applied).get(name, value) for name, value in self._inputs.items()}
+        row = {**readings, **{_last(name): value for name, value in last.items()}}
+        for name, rules in self.rules.items():
+            require_readings(row, rules.signals)
+            (position,) = rules.positions(rules.screened(np.array([read_values(row, rules.signals)[0]])), rules.signals)
+            move = float(rules.rules[position].outcome) if position >= 0 else 0.0
+            self._inputs[name] = min(max(last[name] + move, self.bounds[name][0]), self.bounds[name][1])
+        return Decision(dict(self._inputs))
+
+    def __repr__(self) -> str:
+        return "\n\n".join([*map(repr, self.rules.values()), self.fidelity.to_string(float_format="{:.3g}".format)])
+
+
+def distill(
+    log: pd.DataFrame | Sequence[pd.DataFrame],
+    *,
+    inputs: Sequence[str],
+    signals: Sequence[str],
+    max_splits: int = 8,
+    holdout: float = 0.2,
+) -> Distilled:
+    """Describe each input's move by rules on the readings and on the inputs before it.
+
+    Args:
+        log: Of the closed loop, such as `run.log`, or a list of such logs.
+        inputs: Those that the controller set.
+        signals: The readings that the rules may test.
+        max_splits: For each input.
+        holdout: The last share of the rows, on which the fidelity is measured.
+    """
+    inputs, signals = distinct_names(inputs=inputs, signals=signals)
+    logs, rules, fidelity = [_with_moves(each, inputs) for each in as_logs(log)], {}, {}
+    tested = [*signals, *map(_last, inputs)]
+    for name in inputs:
+        options: Mapping = {"max_splits": max_splits, "holdout": holdout, "min_leaf": 10, "kind": "regression"}
+        rules[name] = found = extract_rules(logs, target=f"move of {name}", inputs=tested, **options)
+        examples = Examples.of(logs, found.target, tested)
+        _, later = examples.split(holdout, None)
+        moves = pd.Series(examples.truth[later])
+        told = found.predict(pd.DataFrame(examples.values[later], columns=tested)).astype(float)
+        fidelity[name] = {
+            "r2": examples.score(later, told.to_numpy()),
+            "rmse": ((moves - told) ** 2).mean() ** 0.5,
+            "direction": (moves.abs() / moves.abs().sum())[moves * told > 0].sum(min_count=1),
+        }
+    joined = pd.concat(logs)
+    bounds = {name: (float(joined[name].min()), float(joined[name].max())) for name in inputs}
+    return Distilled(rules, pd.DataFrame(fidelity).T.rename_axis("input"), bounds)
+
+
+def _last(name: str) -> str:
+    return f"last {name}"
+
+
+def _with_moves(log: pd.DataFrame, inputs: Sequence[str]) -> pd.DataFrame:
+    values = pd.DataFrame(signal_values(log, inputs, allow_missing=True), log.index, list(inputs))
+    return pd.concat([log, values.shift().rename(columns=_last), values.diff().add_prefix("move of ")], axis=1)

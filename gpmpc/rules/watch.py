@@ -1,0 +1,147 @@
+"""Deciding, from noisy readings, when a rule's conditions hold."""
+
+import math
+from collections import deque
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpmpc.control.protocol import Readings
+from gpmpc.control.readings import read_values
+from gpmpc.errors import require_at_least, require_count
+from gpmpc.rules.actions import Action
+from gpmpc.rules.rule import Box
+from gpmpc.rules.ruleset import Rules
+from gpmpc.symbolic import Array
+
+REMEMBERED, LEAST_REMEMBERED = 60, 6
+"""The noise is measured on so many readings."""
+
+UPPER_QUARTILE = 1.15 * math.sqrt(6)
+"""That of the size of white noise's second differences. Unlike a mean, it takes no step or ramp for noise."""
+
+HYSTERESIS, LARGEST_LAG = 2.5, 3.0
+"""In standard deviations of the noise."""
+
+
+class Gauge:
+    """One signal, with its noise filtered out.
+
+    Attributes:
+        value: NaN before the first reading. It never lags a reading by more than noise could explain.
+    """
+
+    def __init__(self, smoothing: float, hysteresis: float | None) -> None:
+        self._smoothing, self._hysteresis = smoothing, hysteresis
+        self.value, self._noise = math.nan, 0.0
+        self._recent: deque[float] = deque(maxlen=2)
+        self._bends: deque[float] = deque(maxlen=REMEMBERED)
+
+    @property
+    def hysteresis(self) -> float:
+        """How far the value must be back across a threshold to release a rule."""
+        return HYSTERESIS * self._noise if self._hysteresis is None else self._hysteresis
+
+    def take(self, reading: float, *, exact: bool) -> None:
+        """An `exact` one, such as an input's, is not filtered."""
+        if len(self._recent) == 2:
+            self._bends.append(abs(reading - 2 * self._recent[1] + self._recent[0]))
+        self._recent.append(reading)
+        if len(self._bends) >= LEAST_REMEMBERED:
+            self._noise = sorted(self._bends)[3 * (len(self._bends) - 1) // 4] / UPPER_QUARTILE
+        if exact or math.isnan(self.value):
+            self.value = reading
+            return
+        lag, most = (self.value - reading) * (1 - 1 / self._smoothing), LARGEST_LAG * self._noise
+        self.value = reading + min(max(lag, -most), most)
+
+
+@dataclass
+class Latch:
+    """Comes on once its conditions have held for `delay` steps before this one, and stays on for `dwell` at least."""
+
+    when: Box
+    delay: int
+    dwell: int
+    on: bool = False
+    _steps: int = 0
+
+    def update(self, gauges: Mapping[str, Gauge], unread: Collection[str]) -> None:
+        """A signal that is `unread` meets no condition."""
+        holds = all(
+            name not in unread and interval.holds(gauges[name].value, gauges[name].hysteresis if self.on else 0.0)
+            for name, interval in self.when.items()
+        )
+        self._steps = self._steps + 1 if holds or self.on else 0
+        if self.on and not holds and self._steps >= self.dwell:
+            self.on, self._steps = False, 0
+        elif not self.on and self._steps > self.delay:
+            self.on, self._steps = True, 0
+
+
+@dataclass(frozen=True)
+class Debounce:
+    """The settings that keep rules from chattering, as `Supervisor` describes them."""
+
+    smoothing: float
+    hysteresis: Mapping[str, float]
+    delay: int
+    dwell: int
+
+    def __post_init__(self) -> None:
+        require_count(self.delay, "delay", least=0)
+        require_count(self.dwell, "dwell")
+        require_at_least(self.smoothing, "smoothing", 1)
+        for name, size in self.hysteresis.items():
+            require_at_least(size, f"The hysteresis of {name!r}", 0)
+
+
+class Watch:
+    """Follows a rule set's signals through one run.
+
+    Attributes:
+        latches: By name, for the rules that have an action.
+        threats: Likewise for the avoided ones, without their conditions on `adjustable` inputs. A region must be
+            avoided before the plant is in it: as soon as all holds that those inputs cannot change.
+        unread: The signals that had no reading in this step.
+    """
+
+    def __init__(
+        self, rules: Rules, actions: Mapping[str, Action], adjustable: Collection[str], debounce: Debounce, keep: bool
+    ) -> None:
+        self._rules, self._keep, times = rules, keep, (debounce.delay, debounce.dwell)
+        self._gauges = {name: Gauge(debounce.smoothing, debounce.hysteresis.get(name)) for name in rules.signals}
+        self.latches = {name: Latch(rules[name].when, *times) for name in actions}
+        self.threats = {
+            name: Latch({signal: ends for signal, ends in rules[name].when.items() if signal not in adjustable}, *times)
+            for name, action in actions.items()
+            if action.avoid
+        }
+        self.unread: list[str] = []
+
+    def take(self, readings: Readings, inputs: Readings) -> None:
+        """One step's readings, and the inputs that led up to them."""
+        known = {**inputs, **readings}
+        values = self._rules.screened(np.array(read_values(known, self._rules.signals)[0])).tolist()
+        self.unread = []
+        for (name, gauge), value in zip(self._gauges.items(), values, strict=True):
+            if not math.isnan(value):
+                gauge.take(value, exact=name in inputs)
+            # A signal that has never been given is an input that has yet to be decided.
+            elif name in known or not math.isnan(gauge.value):
+                self.unread.append(name)
+        for latch in (*self.latches.values(), *self.threats.values()):
+            latch.update(self._gauges, self._unknown)
+
+    def point(self, inputs: Readings) -> Array:
+        """The rules' signals with these inputs. While a threat is latched, its signals count as inside its region."""
+        values = {name: math.nan if name in self._unknown else gauge.value for name, gauge in self._gauges.items()}
+        for latch in reversed(self.threats.values()):
+            for name, (above, at_most) in latch.when.items() if latch.on else ():
+                values[name] = min(max(values[name], math.nextafter(above, math.inf)), at_most)
+        return np.array([inputs.get(name, value) for name, value in values.items()])
+
+    @property
+    def _unknown(self) -> list[str]:
+        return [] if self._keep else self.unread
