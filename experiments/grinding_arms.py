@@ -44,4 +44,4 @@ def run(seed, arm=None, setting=None, rules=None, model=None):
     own = controller(arm, setting, seed, model) if arm else plant.operator_for(seed)
     supervised = gpmpc.Supervisor(own, rules, authority=AUTHORITY) if rules else own
     finished = gpmpc.simulate(plant, supervised, steps=STUDY.steps, seed=seed)
-    return finished.metrics | {"overloads": bool(finished.failure)}
+    return finished.metrics | {"overloads": int(bool(finished.failure))}

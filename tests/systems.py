@@ -93,3 +93,11 @@ def tank_controller(model, **options):
         "bounds": {"v1": (1.0, 5.0), "v2": (1.0, 3.8)},
     }
     return gpmpc.NMPC(model, **settings | options)
+
+
+def planted(rows, seed=0, flips=0.0):
+    """Three signals, and a trip that follows two rules except in a share `flips` of the rows."""
+    rng = np.random.default_rng(seed)
+    log = pd.DataFrame(rng.uniform(-1, 1, (rows, 3)), columns=["a", "b", "c"])
+    trip = ((log.a > 0.4) & (log.b <= -0.2)) | (log.c > 0.85)
+    return log.assign(trip=(trip ^ (rng.random(rows) < flips)).astype(int))

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from gpmpc.control.nmpc import NMPC
-from gpmpc.control.protocol import Decision
+from gpmpc.control.protocol import Decision, Readings
 from gpmpc.symbolic import Array
 
 FAR = 1e4
@@ -29,6 +30,18 @@ class FencedNMPC(NMPC):
         super().__init__(original._model, **original._arguments | own)
         self._space["fences"][:] = FAR
 
+    def reset(self, inputs: Readings | None = None, history: pd.DataFrame | None = None) -> None:
+        super().reset(inputs, history)
+        self._free_plan: Array | None = None
+
+    def _first_guess(self) -> None:
+        """The free plan and the fenced one each start from their own last, which is nearer than the other."""
+        trajectory, self._fenced_guess = self._space["trajectory"], None
+        if self._free_plan is not None:
+            super()._first_guess()
+            self._fenced_guess, trajectory[:], self._free_plan = trajectory.copy(), self._free_plan, None
+        super()._first_guess()
+
     def step_responses(self) -> Array:
         """Each output's change, by output, step ahead and input, for an input that is held one unit higher."""
         outputs, inputs = self.model.outputs, self.model.inputs
@@ -49,12 +62,15 @@ class FencedNMPC(NMPC):
         signs = np.array([sign for _, sign in self._fences])
         space["fences"][:] = np.minimum(signs * signals.scale(fences.T), FAR).T
         space["low"][:], space["high"][:] = np.maximum(low, kept["low"]), np.minimum(high, kept["high"])
+        if self._free_plan is None and self._fenced_guess is not None:
+            space["trajectory"][:] = self._fenced_guess
         if (outcome := self._solve()).ok and decision.outlook:
             self._ledger.retract()
             self._last_inputs = space["last_inputs"].tolist()
             total = outcome._replace(iterations=decision.iterations + outcome.iterations)
             decision = self._decide(total, decision.outlook.present.tolist())
-            del kept["trajectory"]
+            before = kept.pop("trajectory")
+            self._free_plan = before if self._free_plan is None else self._free_plan
         else:
             self._solver.reset()
         for name, values in kept.items():

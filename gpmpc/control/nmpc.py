@@ -190,7 +190,7 @@ class NMPC:
     ) -> Decision:
         """Decide the inputs for this step. See `Controller.step` for the options."""
         self._deadline = time.perf_counter() + self._budget
-        model, space = self._model, self._space
+        model = self._model
         last_inputs = self._inputs_since_last_step(readings, applied)
         outputs, unread = read_values(readings, model.outputs.names)
         disturbances, held = read_values(readings, model.disturbances.names, self._observer.disturbances)
@@ -202,10 +202,7 @@ class NMPC:
         # Everything given has been checked, so a refused call has left the controller as it was.
         self._first_step, self._last_inputs = False, last_inputs
         present = self._observe(outputs, ages_of(readings, model.outputs.names), disturbances, preview)
-        if self._last_plan is not None and self._plan_age == 0:
-            space["trajectory"][:, :-1] = space["trajectory"][:, 1:]
-        else:
-            self._start_at_rest()
+        self._first_guess()
         self._notes = f"; no reading of {', '.join(map(str, unread + held))}" if unread or held else ""
         return self._decide(self._solve(), present)
 
@@ -279,9 +276,12 @@ class NMPC:
         inputs = dict(zip(self._model.inputs.names, self._last_inputs, strict=True))
         return Decision(inputs, ok, status + self._notes + self._observer.notes, iterations, outlook)
 
-    def _start_at_rest(self) -> None:
-        """The first guess after a reset or a failure, when there is no plan to shift: nothing moves."""
+    def _first_guess(self) -> None:
+        """The last plan, one step on. After a reset or a failure there is none, and nothing moves."""
         model, trajectory = self._model, self._space["trajectory"].T
+        if self._last_plan is not None and self._plan_age == 0:
+            trajectory[:-1] = trajectory[1:]
+            return
         trajectory[:] = 0
         trajectory[:, : model.state_size] = self._space["estimate"][: model.state_size]
         trajectory[:, self._problem.input_rows] = model.inputs.scale(np.array(self._last_inputs))

@@ -74,21 +74,23 @@ def solve_step(problem: Problem, form: Form, *, soft: bool) -> dict[str, ca.MX]:
     step, multipliers = solution["x"][:count, :], ca.fmax(solution["lam_a"][:limits, :], 0)
     costates = solution["lam_a"][limits : limits + gaps.shape[0], :]
     excess = ca.fmax(beyond + dot(limit_slopes, step), 0)
-    cost = symbol("cost")
+    # Powell's rule. If a limit's price fell at once, the iterates could jump to and fro across it for ever.
+    cost, prices = symbol("cost"), ca.fmax(multipliers, (multipliers + symbol("last_prices")) / 2)
     predicted_cost = cost + ca.dot(gradient + dot(hessian, step) / 2, step)
     assessment = Assessment(
         optimality_error=_optimality_error(qp, solution) + ca.logic_not(ca.norm_1(beyond) < np.inf),
         largest_multiplier=ca.norm_inf(ca.vertcat(0, multipliers)),
         size=ca.norm_inf(step[undecided:, :]),
         squared_length=ca.bilin(steps_held, step),
-        merit=_merit(problem, multipliers, costates),
-        predicted_merit=predicted_cost + ca.dot(multipliers, excess),
+        merit=_merit(problem, prices, costates),
+        predicted_merit=predicted_cost + ca.dot(prices, excess),
     )
     return {
         "assessment": ca.vertcat(*assessment),
         "start": base,
         "direction": dot(step.T, to_trajectory),
         "multipliers": problem.by_step(multipliers),
+        "prices": prices,
         "costates": costates,
         "excess": problem.by_step(excess),
     }
@@ -96,14 +98,14 @@ def solve_step(problem: Problem, form: Form, *, soft: bool) -> dict[str, ca.MX]:
 
 def merit(problem: Problem) -> ca.MX:
     """The merit at the workspace's linearisation, by the prices that the last QP found."""
-    return _merit(problem, problem.enforced_in(problem.space.symbol("multipliers")), problem.space.symbol("costates"))
+    return _merit(problem, problem.space.symbol("prices"), problem.space.symbol("costates"))
 
 
-def _merit(problem: Problem, multipliers: ca.MX, costates: ca.MX) -> ca.MX:
+def _merit(problem: Problem, prices: ca.MX, costates: ca.MX) -> ca.MX:
     """The cost, plus what it would take to mend each limit's excess and each gap."""
     symbol = problem.space.symbol
     excess = ca.fmax(_beyond(problem), 0)
-    return symbol("cost") + ca.dot(multipliers, excess) - ca.dot(costates, symbol("gaps"))
+    return symbol("cost") + ca.dot(prices, excess) - ca.dot(costates, symbol("gaps"))
 
 
 def _beyond(problem: Problem) -> ca.MX:

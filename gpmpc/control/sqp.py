@@ -36,6 +36,7 @@ class SQP:
         for name in ("base", "start", "direction"):
             space.add(name, space["trajectory"])
         space.add("beyond", space["excess"])
+        self._last_prices = space.add("last_prices", np.zeros(len(problem.enforced)))
         form = choose_form(problem)
         self._linearise = space.routine(**linearise(problem, form))
         # Where slacks are dear, they are used only once a limit proves too costly or impossible to keep.
@@ -49,6 +50,7 @@ class SQP:
     def solve(self, deadline: float) -> Outcome:
         space, started = self._space, time.perf_counter()
         self._linearise.run()
+        self._last_prices[:] = 0
         for iteration in range(1, self._max_iterations + 1):
             if iteration == 1 or (iteration <= REFRESHES and self._spread.is_stale()):
                 self._spread.refresh()
@@ -65,6 +67,7 @@ class SQP:
                 self.reset()
                 break
             self._linearise.run()
+            self._last_prices[:] = space["prices"]
             # While the gaps outweigh the step, the merit at its start is too rough to judge it by.
             if assessment.size > gap or not math.isfinite(space["cost"][0]):
                 self._search_line(assessment)

@@ -61,8 +61,8 @@ class Advice:
 def advise(rules: Rules, row: Readings, *, adjustable: Adjustable = None) -> Advice:
     """The rule in force in a row, and for an alarm the smallest change that reaches a safer rule.
 
-    That is a rule without an alarm, or failing that one with a lower event rate. Changes are measured in spreads, and
-    stay within the range in which that rule was seen.
+    That is a rule without an alarm, or failing that one with at most half the event rate. Changes are measured in
+    spreads, and stay within the range in which that rule was seen.
 
     Args:
         rules: For an event.
@@ -85,7 +85,7 @@ def _advice(rules: Rules, rows: Array, adjustable: Adjustable) -> Iterator[Advic
     alarms = [rule for rule in rules if rules.is_alarm(rule)]
     out_of_all = Havens(rules, alarms, ranges)
     safer = {
-        rule.name: Havens(rules, [other for other in alarms if not _rate(other) < _rate(rule)], ranges)
+        rule.name: Havens(rules, [other for other in alarms if not _cautious_rate(other) <= _rate(rule) / 2], ranges)
         for rule in alarms
     }
     for point, position in zip(rows, rules.positions(rows, signals).tolist(), strict=True):
@@ -132,6 +132,11 @@ def _ranges(rules: Rules, adjustable: Adjustable) -> Bounds:
 
 def _rate(rule: Rule) -> float:
     return math.nan if rule.training.mean is None else rule.training.mean
+
+
+def _cautious_rate(rule: Rule) -> float:
+    """As if it had two more events, so that a handful of rows cannot pass for safety."""
+    return (_rate(rule) * rule.training.rows + 2) / (rule.training.rows + 2)
 
 
 def _named(rule: Rule) -> str:

@@ -1,5 +1,6 @@
 """Amending a step's inputs so that the plant keeps out of the avoided rules' regions."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -71,7 +72,7 @@ class Avoidance:
             inputs |= {name: at for name, at in zip(havens.signals, escape.point.tolist(), strict=True) if name in free}
             shaping, entered = entered + shaping, []
         for name, value in inputs.items() if shaping else ():
-            if value != free[name]:
+            if not math.isclose(value, free[name]):
                 journal.note(shaping[0].name, "avoid by", name, free[name], value)
         for rule in entered if stuck is None else stuck:
             journal.note(rule.name, "no escape")

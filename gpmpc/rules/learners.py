@@ -80,6 +80,8 @@ class Learner:
             max_leaf_nodes=splits and splits + 1,
             min_samples_split=recipe.min_parent,
             min_samples_leaf=recipe.min_leaf,
+            # With weights, rounding can make a pure node look worth splitting.
+            min_impurity_decrease=1e-12,
             random_state=recipe.seed,
         )
         return Fitted(

@@ -205,14 +205,15 @@ class Supervisor:
         for name, own in (omitted | decision.inputs).items():
             require_finite(own, f"The controller's value for {name!r}")
             rule, ends = corridors.get(name, ("", UNLIMITED))
-            reach = permits.reach(name, last.get(name), limits)
+            reach, pinned = permits.reach(name, last.get(name), limits), ends[0] == ends[1]
             ranges[name] = ends if rule else permits.bounds(name, limits)
             allowed[name] = clipped(ends[0], reach), clipped(ends[1], reach)
-            inputs[name] = value = clipped(own, allowed[name])
-            bounds = permits.bounds(name, limits)
-            if rule and (ends[0] == ends[1] or any(math.isclose(value, end) for end in ends if end not in bounds)):
-                action = "override" if ends[0] == ends[1] else "limit"
-                self._journal.note(rule, action, name, math.nan if own == value else own, value)
+            inputs[name], bounds = clipped(own, allowed[name]), permits.bounds(name, limits)
+            binding = [end for end in ends if math.isclose(inputs[name], end) and (end not in bounds or pinned)]
+            if rule and binding:
+                # A solver leaves an input a rounding error away from its limit.
+                inputs[name], before = binding[0], math.nan if math.isclose(own, binding[0]) else own
+                self._journal.note(rule, "override" if pinned else "limit", name, before, binding[0])
         if self._avoidance is None:
             return decision, inputs
         return self._avoidance.amend(decision, inputs, ranges, allowed, self._watch, self._journal)

@@ -9,6 +9,7 @@ from systems import LEVELS, PUMPS, exact_model, heater, linear_plant, scalar_pla
 
 import gpmpc
 from gpmpc import Assay, Chance, Late, Maximize, Move, Scenario, Track
+from gpmpc.control.problem import Outcome
 
 RESTING = dict(zip(LEVELS, [12.3, 12.8, 1.6, 1.4], strict=True))
 
@@ -119,7 +120,7 @@ def test_start_and_failure_between_assays_do_not_jolt_the_input(monkeypatch):
     for step in range(60):
         with monkeypatch.context() as patch:
             if step == 42:
-                patch.setattr(mpc._solver, "solve", lambda deadline: (False, "forced", 1))
+                patch.setattr(mpc._solver, "solve", lambda deadline: Outcome(False, "forced", 1))
             inputs.append(mpc.step({"y": level if step % 5 == 4 else np.nan}).inputs["u"])
         level = 0.8 * level + 0.2 * inputs[-1]
     assert mpc.failed_steps == 1

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.linalg import block_diag, solve_discrete_are
-from systems import LEVELS, A, B, exact_model, linear_plant, scalar_plant, tank_controller
+from systems import LEVELS, A, B, exact_model, heater, linear_plant, scalar_plant, tank_controller
 
 import gpmpc
 from gpmpc import Chance, Maximize, Minimize, Move, Track
@@ -188,3 +188,16 @@ def test_dead_time_frees_the_same_early_steps_for_every_solver_and_prints_nothin
         assert_allclose(decision.plan["x0"][:4], [1.5, 1.35, 1.215, 1.0], atol=0.01)
         assert decision.inputs == pytest.approx(decisions[0].inputs, abs=1e-3)
     assert capfd.readouterr() == ("", "")
+
+
+def test_sqp_leaves_a_saturated_plan_when_a_limit_is_lowered():
+    plant, objective = heater(noise=0.0), [Track("y", 0.9, weight=1.0), Move("u", weight=0.05)]
+    plans = []
+    for solver in "sqp", "ipopt":
+        options = {"constraints": [Chance("y", upper=2.0)], "bounds": plant.bounds, "propagation": "mean"}
+        mpc = gpmpc.NMPC(exact_model(plant), horizon=15, objective=objective, solver=solver, **options)
+        last = gpmpc.simulate(plant, mpc, steps=6).frame["y"].iloc[-1]
+        decision = mpc.step({"y": last + 0.08}, limits={"y": (None, 0.6)})
+        assert decision.status == "converged"
+        plans.append(decision.plan["u"])
+    assert np.abs(plans[0] - plans[1]).max() < 0.02
