@@ -11,7 +11,7 @@ import pandas as pd
 from tasks import PLANTS, controller, prepared
 
 import gpmpc
-from gpmpc.study.rates import risk_table
+from gpmpc.study.rates import batched, risk_table
 
 LOGS, STEPS, RISKS = 3, 6000, [0.01, 0.05, 0.10]
 CONTROLLERS = {"default": {}, "calibration off": {"calibration": "off"}, "mean only": {"propagation": "mean"}}
@@ -48,7 +48,7 @@ def cell(trials, condition, name, risk):
         )
         for seed, trial in enumerate(trials)
     ]
-    crossings = [list(map(run.crossings, run.constraints)) for run in runs]
+    crossings = [[batched(run.crossings(each)) for each in run.constraints] for run in runs]
     labels = {"plant": trials[0].study.plant, "condition": condition, "controller": name}
     failed = sum(run.metrics["failed_steps"] for run in runs)
     return risk_table(runs[0].constraints, crossings, **labels, failed=failed)

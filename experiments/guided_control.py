@@ -15,7 +15,7 @@ from tasks import controller
 
 import gpmpc
 from gpmpc.explain.support import unsupported
-from gpmpc.study.settings import Study
+from gpmpc.study.settings.study import Study
 from gpmpc.study.statistics import paired_difference
 from gpmpc.study.trial import Trial
 

@@ -1,7 +1,7 @@
 """The three simulated plants' ready studies, each with a model from a log of its own, for the experiments on risk."""
 
 import gpmpc
-from gpmpc.study.settings import ConstraintSettings
+from gpmpc.study.settings.task import ConstraintSettings
 from gpmpc.study.trial import Trial
 
 PLANTS = ["flotation", "quadruple-tank", "van-de-vusse"]

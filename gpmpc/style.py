@@ -5,6 +5,7 @@ import io
 import textwrap
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
@@ -20,6 +21,7 @@ _SETTINGS: Any = {
     # A signal named "$x_1$" or "cost in $" is text, not a formula.
     "text.parse_math": False,
     "font.size": 9,
+    "pdf.fonttype": 42,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
@@ -52,8 +54,13 @@ def shared_legend(figure: Figure) -> None:
     figure.legend(entries.values(), entries.keys(), loc="outside upper center", ncols=len(entries) or 1)
 
 
-def embedded(figure: Figure) -> str:
-    """The figure as an image's source, so that a page needs no other file."""
+def embedded(figure: Figure, pdf: Path | None = None) -> str:
+    """The figure as an image's source, so that a page needs no other file. It is also written to any `pdf`."""
     image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=140)
+    # Ticks are made as the figure is drawn, and must be text too.
+    with mpl.rc_context(_SETTINGS):
+        figure.savefig(image, format="png", dpi=140)
+        if pdf:
+            figure.set_layout_engine("none")
+            figure.savefig(pdf)
     return f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"

@@ -32,6 +32,7 @@ def plant() -> Plant:
         name="flotation cell, for its air recovery",
         physics=_with_depth_given(cell.physics),
         planning_physics=cell.planning_physics and _with_depth_given(cell.planning_physics),
+        rebuild=None,
         bounds={"jg": cell.bounds["jg"]},
         measured=("depth", "feed"),
         scenarios={"frother-and-depth": moving_depth, "frother": Scenario(scenario), "depth-test": tested_depth},

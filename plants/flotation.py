@@ -5,7 +5,6 @@ Its states are in SI units. Its signals are in the units that operators use.
 """
 
 import math
-from functools import partial
 
 import casadi as ca
 import pandas as pd
@@ -75,6 +74,7 @@ class Cell:
         self.outflow = values["tailings_flow"] * ca.tanh(height / 0.05)
         collection = 6 * self.gas_flux / bubble * froth_recovery
         floating = {mineral: rate * collection * values[mineral] for mineral, rate in FLOATABILITY.items()}
+        floating["valuable"] *= values["floatability"]
         self.concentrate = {
             mineral: flow + (water * entrained + spill) * values[mineral] / volume for mineral, flow in floating.items()
         }
@@ -91,7 +91,7 @@ class Cell:
         bursting = (2.4e-3 * depth + 0.05 * air + 37.5 * air**2 / ca.sqrt(depth)) / frother
         settled_alpha = 0.02 + smooth_positive(1 - bursting / air - 0.02, 0.02)
         residence = self.froth_depth / self.gas_flux
-        settled_bubble = values["pulp_bubble"] + COALESCENCE * residence / frother
+        settled_bubble = values["pulp_bubble"] + values["coalescence"] * COALESCENCE * residence / frother
         return {
             "pulp_height": filling + air - self.gas_flux,
             "holdup": ((1 - holdup) * (air - self.gas_flux) - holdup * filling) / values["pulp_height"],
@@ -144,11 +144,15 @@ def recovery_by_mass(frame: pd.DataFrame) -> float:
     return 100 * frame["true_recovered"].iloc[1:].sum() / fed.iloc[:-1].sum() if len(frame) > 1 else math.nan
 
 
-def physics(substeps: int) -> Physics:
-    """The cell's equations, with this many Runge-Kutta steps between two moves of the level loop."""
+def physics(substeps: int = 5, *, floatability: float = 1.0, coalescence: float = 1.0) -> Physics:
+    """The cell's equations, with this many Runge-Kutta steps between two moves of the level loop.
+
+    The other two are factors, on the valuable mineral's floatability and on the growth of the froth's bubbles.
+    """
+    factors = {"floatability": floatability, "coalescence": coalescence}
     return Physics.from_equations(
-        partial(update, substeps=substeps),
-        lambda values: Cell(values).outputs(),
+        lambda values: update({**values, **factors}, substeps),
+        lambda values: Cell({**values, **factors}).outputs(),
         states=STEADY_STATE,
         inputs={"jg": 0.8, "depth": 10.0},
         disturbances={"feed": 10.0, "feed_grade": 2.0, "frother": 1.0},
@@ -166,7 +170,8 @@ def plant() -> Plant:
     feed_steps = {"feed": Steps(10.0, {7200: 12.0, 21600: 9.0}), "feed_grade": Steps(2.0, {14400: 1.6})}
     return Plant(
         name="flotation cell",
-        physics=physics(substeps=5),
+        physics=physics(),
+        rebuild=physics,
         planning_physics=physics(substeps=2),
         noise={
             "grade": 0.2,

@@ -231,6 +231,9 @@ def plant() -> Plant:
             "water": lambda frame: frame["true_water_meter"].iloc[1:].mean(),
             "fineness": lambda frame: frame["true_fineness"].mean(),
         },
+        rebuild=lambda rock_energy=Mill.rock_energy, pebble_rate=Mill.pebble_rate: physics(
+            Mill(rock_energy=rock_energy, pebble_rate=pebble_rate)
+        ),
         reflex=bypass_law,
         trips={"mill overload": lambda outputs: outputs["filling"] > OVERLOAD},
         operator=Operator,

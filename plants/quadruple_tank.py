@@ -3,6 +3,7 @@
 Two pumps each feed one lower tank and the upper tank above the other. All four levels have a sensor here.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import casadi as ca
@@ -40,19 +41,19 @@ MINIMUM_PHASE = Setting(3.00, (3.33, 3.35), (0.70, 0.60))
 NON_MINIMUM_PHASE = Setting(3.15, (3.14, 3.29), (0.43, 0.34))
 
 
-def plant(setting: Setting = MINIMUM_PHASE) -> Plant:
-    """The tanks, with an unmeasured extra flow into each upper one."""
+def physics(setting: Setting, outlets: float = 1.0, pump1: float = 1.0, pump2: float = 1.0) -> Physics:
+    """With these factors on the outlets' areas, and on each pump's gain."""
 
     def rates(values: Named) -> Named:
         o1, o2, o3, o4 = (
-            outlet * ca.sqrt(2 * GRAVITY * smooth_positive(values[level], 1e-3))
+            outlets * outlet * ca.sqrt(2 * GRAVITY * smooth_positive(values[level], 1e-3))
             for level, outlet in zip(LEVELS, OUTLETS, strict=True)
         )
-        q1, q2, q3, q4 = setting.pumped(values["v1"], values["v2"])
+        q1, q2, q3, q4 = setting.pumped(pump1 * values["v1"], pump2 * values["v2"])
         net = q1 + o3 - o1, q2 + o4 - o2, q3 + values["inflow3"] - o3, q4 + values["inflow4"] - o4
         return {level: flow / area for level, flow, area in zip(LEVELS, net, AREAS, strict=True)}
 
-    physics = Physics.from_equations(
+    return Physics.from_equations(
         runge_kutta(rates, STEP, substeps=2),
         lambda values: {level: values[level] for level in LEVELS},
         states=dict(zip(LEVELS, setting.steady_levels(), strict=True)),
@@ -60,9 +61,14 @@ def plant(setting: Setting = MINIMUM_PHASE) -> Plant:
         disturbances={"inflow3": 0.0, "inflow4": 0.0},
         dt=STEP,
     )
+
+
+def plant(setting: Setting = MINIMUM_PHASE) -> Plant:
+    """The tanks, with an unmeasured extra flow into each upper one."""
     return Plant(
         name="quadruple tank",
-        physics=physics,
+        physics=physics(setting),
+        rebuild=partial(physics, setting),
         noise=dict.fromkeys(LEVELS, 0.02),
         bounds=dict.fromkeys(["v1", "v2"], (1.0, 5.0)),
         scenarios={

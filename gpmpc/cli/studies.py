@@ -1,12 +1,12 @@
 """The commands that start and run a study."""
 
-import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from gpmpc.cli.shared import Disturbances, Inputs, Log, Outputs, Reader, conclude, reads_a_log, require_writable
+from gpmpc.errors import SettingsError
 from gpmpc.progress import progress_bar
 
 MOST_DEFAULT_JOBS = 8
@@ -14,22 +14,33 @@ MOST_DEFAULT_JOBS = 8
 
 def run(
     study: Annotated[str, typer.Argument(help="A TOML study file, or a plant's name such as flotation.")],
-    out: Annotated[Path, typer.Option(help="The folder for report.html and metrics.csv.")] = Path("results"),
+    out: Annotated[Path, typer.Option(help="The folder for report.html, the tables and the cache.")] = Path("results"),
     seeds: Annotated[int | None, typer.Option(help="How many seeds, in place of the study's number.")] = None,
     jobs: Annotated[int | None, typer.Option(help="How many processes. By default one per core, up to 8.")] = None,
+    scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler's address, to run on its cluster.")] = None,
+    retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Make the runs that failed again.")] = False,
 ) -> None:
-    """Fit a model, compare controllers in closed loop, and write a report."""
+    """Fit a model, compare controllers in closed loop, and write a report. Run it again to resume."""
+    from loky import cpu_count
+
     from gpmpc.study.file import read_study
     from gpmpc.study.runner import run_study
 
     settings = read_study(study)
+    if jobs is not None and scheduler:
+        raise SettingsError("--jobs is for this machine, and a cluster has its own workers. Give one of the two.")
     require_writable(out)
+    where: dict[str, Any] = {
+        "scheduler": scheduler,
+        "jobs": min(cpu_count(), MOST_DEFAULT_JOBS) if jobs is None else jobs,
+    }
     with progress_bar(lines=True) as show:
-        cores = min(os.cpu_count() or 1, MOST_DEFAULT_JOBS)
-        results = run_study(settings, seeds=seeds, jobs=cores if jobs is None else jobs, progress=show)
+        results = run_study(
+            settings, seeds=seeds, cache=out / "cache", retry_failed=retry_failed, progress=show, **where
+        )
         show("Writing the report", 0, 0)
         earlier = results.save(out)
-    conclude(str(results), out, "its tables and model.gpmpc", earlier)
+    conclude(results.summary(), out, "its tables, figures and trajectories", earlier)
 
 
 @reads_a_log

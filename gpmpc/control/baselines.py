@@ -63,7 +63,7 @@ class PI:
 
     def reset(self, inputs: Readings | None = None, history: pd.DataFrame | None = None) -> None:
         """Start without a bump from the input now applied, or else from the middle of its bounds."""
-        self._value = _starting_value(self.input, self.bounds, inputs, history)
+        self._value = starting_value(self.input, self.bounds, inputs, history)
         self._error: float | None = None
         self._fed = [math.nan] * len(self.feedforward)
 
@@ -131,7 +131,7 @@ class ExtremumSeeking:
 
     def reset(self, inputs: Readings | None = None, history: pd.DataFrame | None = None) -> None:
         """Start from the input now applied, or else from the middle of its bounds."""
-        self._center, self._step = _starting_value(self.input, self.bounds, inputs, history), 0
+        self._center, self._step = starting_value(self.input, self.bounds, inputs, history), 0
         self._readings: deque[float] = deque(maxlen=self.period + 1)
 
     def step(self, readings: Readings, *, limits: Limits | None = None, **_: object) -> Decision:
@@ -151,9 +151,10 @@ class ExtremumSeeking:
         return Decision({**self.hold, self.input: min(max(value, low), high)})
 
 
-def _starting_value(
+def starting_value(
     name: str, bounds: tuple[float, float], inputs: Readings | None, history: pd.DataFrame | None
 ) -> float:
+    """The input now applied, as far as a `reset` tells, or else the middle of its bounds."""
     middle = sum(bounds) / 2
     value = middle if math.isfinite(middle) else float(np.clip(0.0, *bounds))
     return last_inputs([name], inputs, history).get(name, value)

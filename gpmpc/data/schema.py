@@ -31,7 +31,10 @@ def problems_in(error: ValidationError) -> list[str]:
 
 
 def _describe(problem: Any) -> str:
-    place = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in problem["loc"])
+    parts = list(problem["loc"])
+    # After a controller's name comes its kind, which is no part of the place.
+    del parts[2 : 3 if parts[:1] == ["controllers"] else 2]
+    place = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in parts)
     if problem["type"] == "missing":
         message = "This is missing. Add it."
     elif problem["type"] == "value_error":

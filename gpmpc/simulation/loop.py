@@ -1,7 +1,7 @@
 """The closed loop."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from gpmpc.dynamics.model import Model
 from gpmpc.errors import SettingsError, require_count
 from gpmpc.simulation.plant import Plant, require_plant
 from gpmpc.simulation.process import Process
-from gpmpc.simulation.run import Run, predicted_names, sampled_name, true_name
+from gpmpc.simulation.run import Run, predicted_names
 from gpmpc.simulation.scenarios import Scenario
 
 
@@ -29,6 +29,7 @@ def simulate(
     constraints: Iterable[Constraint] | None = None,
     history: pd.DataFrame | None = None,
     reveal: bool = False,
+    each_step: Callable[[], None] | None = None,
 ) -> Run:
     """Reset the controller, and run it on the plant, to the end or until the plant trips.
 
@@ -42,6 +43,7 @@ def simulate(
         constraints: What the run's violation rates count. By default the controller's own.
         history: The log before the run, for the controller's `reset`.
         reveal: Tell the controller every disturbance, the true state and each assay at once, as `oracle_model` needs.
+        each_step: Called before every step.
     """
     require_plant(plant)
     require_count(steps, "steps")
@@ -55,10 +57,15 @@ def simulate(
     applied, rows = None, []
     predictions: list[dict[str, float]] = [{}]
     for _ in range(steps):
+        if each_step:
+            each_step()
         readings = process.read()
+        aims: dict = {"targets": process.targets} if process.targets else {}
         started = time.perf_counter()
-        decision = controller.step(readings, applied=applied)
+        decision = controller.step(readings, applied=applied, **aims)
         milliseconds = 1e3 * (time.perf_counter() - started)
+        if not isinstance(decision, Decision):
+            raise SettingsError(f"The controller's step returned {decision!r}. Return gpmpc.Decision(inputs).")
         wanted = merged_inputs(names, inputs, decision.inputs)
         inputs = [min(max(value, low), high) for value, (low, high) in zip(wanted, bounds, strict=True)]
         applied = None if inputs == wanted else dict(zip(names, inputs, strict=True))
@@ -69,15 +76,9 @@ def simulate(
             break
 
     steps = len(rows)
-    true = pd.DataFrame(process.outputs, columns=list(physics.outputs))
-    parts = [
-        pd.DataFrame(process.sensed),
-        pd.DataFrame(rows, columns=[*names, "ok", "status", "step_ms"]),
-        pd.DataFrame(process.disturbances[:steps], columns=list(physics.disturbances)),
-        true.rename(columns=true_name),
-        pd.DataFrame(process.sampled()).rename(columns=sampled_name),
-        pd.DataFrame(predictions[:steps]),
-    ]
+    read, others = process.record()
+    decided = pd.DataFrame(rows, columns=[*names, "ok", "status", "step_ms"])
+    parts = [read, decided, others, pd.DataFrame(predictions[:steps])]
     frame = pd.concat(parts, axis=1).set_axis(pd.Index(physics.dt * np.arange(float(steps)), name="time"))
     if frame.columns.has_duplicates:
         taken = frame.columns[frame.columns.duplicated()][0]

@@ -33,6 +33,7 @@ class Plant:
             and a random generator, it gives the values of some disturbances until the next step.
         trips: By name, tests of the true outputs. A run fails and stops where one holds.
         operator: Makes the controller that usually runs the plant, from a seed and any options.
+        rebuild: Makes `physics` with other constants, by keyword, where those are not among its `parameters`.
     """
 
     name: str
@@ -48,6 +49,7 @@ class Plant:
     reflex: Callable[[Readings, np.random.Generator], Mapping[str, float]] | None = None
     trips: Mapping[str, Callable[[Readings], bool]] = field(default_factory=dict)
     operator: Callable[..., Controller] | None = None
+    rebuild: Callable[..., Physics] | None = None
 
     def __post_init__(self) -> None:
         require_known(self.noise, self.physics.outputs, "output")
@@ -78,6 +80,12 @@ class Plant:
         noise |= dict.fromkeys(self.state_readings, 0.0)
         return PhysicsModel(physics.with_outputs_for_states(self.state_readings), noise)
 
+    def physics_with(self, parameters: Mapping[str, float]) -> Physics:
+        """The equations under a scenario's parameters."""
+        if not parameters:
+            return self.physics
+        return (self.rebuild or self.physics.with_parameters)(**parameters)
+
     def operator_for(self, seed: int, **options: object) -> Controller:
         """The plant's operator, with this seed's whims."""
         if self.operator is None:
@@ -94,6 +102,11 @@ class Plant:
         require_known(choice.disturbances, self.physics.disturbances, "disturbance")
         require_known(choice.assays, self.noise, "output")
         require_known(choice.input_gains, self.physics.inputs, "input")
+        signals = [*self.noise, *self.measured, *self.physics.inputs]
+        require_known([fault.signal for fault in choice.faults], signals, "signal with a fault")
+        if choice.parameters:
+            known = inspect.signature(self.rebuild).parameters if self.rebuild else self.physics.parameters
+            require_known(choice.parameters, list(known), "parameter")
         return choice
 
 

@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 
 from gpmpc.control.chance import limits_in
 from gpmpc.control.objective import Track
-from gpmpc.simulation.run import predicted_names, sampled_name
-from gpmpc.style import BLUE, GREEN, GREY, ORANGE, RED, label, panels, shared_legend
+from gpmpc.simulation.run import faulty_name, predicted_names, sampled_name, true_name
+from gpmpc.style import BLUE, GREEN, GREY, ORANGE, PINK, RED, label, panels, shared_legend
 
 if TYPE_CHECKING:
     from gpmpc.simulation.run import Run
@@ -31,9 +31,12 @@ def plot_run(run: "Run") -> Figure:
             else:
                 colour, role = (ORANGE, "input") if name in plant.physics.inputs else (GREY, "disturbance")
                 axes.plot(frame[name], color=colour, drawstyle="steps-post", label=role)
+            for column in faulty_name(name), true_name(name) if name in plant.physics.inputs else None:
+                if column in frame:
+                    axes.plot(frame[column], color=PINK, drawstyle="steps-post", label="with the fault")
             for term in run.objective:
                 if isinstance(term, Track) and run.names[term.signal] == name:
-                    axes.axhline(term.target, color=GREEN, linestyle=":", label="target")
+                    axes.plot(frame.index, run.targets(term), ":", color=GREEN, drawstyle="steps-post", label="target")
             axes.set_ylabel(label(name, units, width=18))
         grid[-1, 0].set_xlabel(label("time", units))
         figure.align_ylabels()

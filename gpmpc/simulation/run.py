@@ -10,7 +10,7 @@ import pandas as pd
 
 from gpmpc.control.chance import Constraint, limits_in
 from gpmpc.control.formulas import Formula, Quantity, quantity_names
-from gpmpc.control.objective import Term
+from gpmpc.control.objective import Term, Track
 from gpmpc.data.signals import signal_values
 from gpmpc.errors import SettingsError
 from gpmpc.simulation.plant import Plant
@@ -30,6 +30,16 @@ def sampled_name(output: str) -> str:
     return f"sampled_{output}"
 
 
+def faulty_name(signal: str) -> str:
+    """The column that holds what a faulty sensor showed."""
+    return f"faulty_{signal}"
+
+
+def target_name(signal: str) -> str:
+    """The column, and the reading, that holds a set point that a scenario moves."""
+    return f"target_{signal}"
+
+
 def predicted_names(output: str) -> tuple[str, str]:
     """The columns that hold the mean and spread that the controller predicted one step earlier."""
     return f"predicted_{output}", f"predicted_{output}_std"
@@ -43,6 +53,8 @@ class Run:
         frame: A row per step: readings, inputs, all disturbances, `true_<output>`, `ok`, `status`, `step_ms`
             and, if the controller predicts, `predicted_<output>` and `predicted_<output>_std`.
             An assay has the reading that a sample would give at every step, and `sampled_<output>` for those taken.
+            A faulty sensor has the reading of a healthy one, and `faulty_<signal>` for what it showed. A faulty
+            actuator has `true_<input>`, and a set point that moves has `target_<signal>`.
         failure: The trip that stopped the run early, if one did.
     """
 
@@ -59,7 +71,9 @@ class Run:
         An assay stands in the row of its sample, and is missing from the others.
         """
         log = self.frame[[*self.plant.noise, *self.plant.physics.inputs, *self.plant.measured]].copy()
-        for name in self.plant.noise:
+        for name in log.columns:
+            if faulty_name(name) in self.frame:
+                log[name] = self.frame[faulty_name(name)]
             if sampled_name(name) in self.frame:
                 log[name] = log[name].where(self.frame[sampled_name(name)])
         return log
@@ -91,6 +105,11 @@ class Run:
         columns |= {name: np.r_[first, columns[name][:-1]] for name, first in physics.inputs.items() if name in columns}
         return formula(np.column_stack(list(columns.values())))
 
+    def targets(self, term: Track) -> Array:
+        """A term's set point at each step."""
+        moved = self.frame.get(target_name(self.names[term.signal]))
+        return np.full(len(self.frame), term.target) if moved is None else moved.to_numpy()
+
     def crossings(self, constraint: Constraint, *, true: bool = False) -> np.ndarray:
         """Whether the event that a constraint risks happened: in each step, or in each of a `Joint`'s stretches."""
         crossed = np.any([each.violated(self.values(each.signal, true=true)) for each in constraint.members], axis=0)
@@ -117,7 +136,10 @@ class Run:
         for term in self.objective:
             if term.weight is None:
                 raise SettingsError(f"A run's cost needs a weight on {term}. Give one, or pass an NMPC's objective.")
-            costs.append(term.weight * term.unweighted(self.values(term.signal, true=True)).mean())
+            values = self.values(term.signal, true=True)
+            if isinstance(term, Track):
+                values = values - (self.targets(term) - term.target)
+            costs.append(term.weight * term.unweighted(values).mean())
         return float(sum(costs)) if costs else np.nan
 
     def _violation_rate(self, *, true: bool) -> float:

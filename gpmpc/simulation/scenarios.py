@@ -1,13 +1,14 @@
 """What a plant meets during a run: the course of each disturbance, and the sensors' noise."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.signal import lfilter
 
-from gpmpc.errors import SettingsError, require_count
+from gpmpc.errors import SettingsError, require_at_least, require_count
+from gpmpc.simulation.faults import Fault
 from gpmpc.symbolic import Array
 
 Course = Callable[[Array, np.random.Generator], Array]
@@ -48,6 +49,23 @@ class Steps:
         return values
 
 
+@dataclass(frozen=True)
+class Ramp:
+    """A straight line from `first` at the time `start` to `last` at the time `end`, and level outside."""
+
+    first: float
+    last: float
+    start: float
+    end: float
+
+    def __post_init__(self) -> None:
+        if not self.start < self.end:
+            raise SettingsError(f"{self} does not end after its start. Swap the times.")
+
+    def __call__(self, times: Array, rng: np.random.Generator) -> Array:
+        return np.interp(times, [self.start, self.end], [self.first, self.last])
+
+
 @dataclass(frozen=True, eq=False)
 class Replay:
     """Recorded values, one per step. A longer run goes back through them, so that it meets no jump."""
@@ -84,6 +102,9 @@ class Scenario:
         noise_dof: Gives the noise heavy tails: Student's t with these degrees of freedom, and the same variance.
         assays: The outputs that are read seldom or late.
         input_gains: By input, the course of the factor between what is asked for and what reaches the plant.
+        targets: The courses of set points. A controller gets their present values as `targets`, and as readings.
+        parameters: Other values for the plant's own. No controller is told, not even the oracle.
+        faults: Of sensors and actuators.
     """
 
     disturbances: Mapping[str, Course] = field(default_factory=dict)
@@ -91,8 +112,12 @@ class Scenario:
     noise_dof: float | None = None
     assays: Mapping[str, Assay] = field(default_factory=dict)
     input_gains: Mapping[str, Course] = field(default_factory=dict)
+    targets: Mapping[str, Course] = field(default_factory=dict)
+    parameters: Mapping[str, float] = field(default_factory=dict)
+    faults: Sequence[Fault] = ()
 
     def __post_init__(self) -> None:
+        require_at_least(self.noise_scale, "noise_scale", 0)
         if self.noise_dof is not None and not 2 < self.noise_dof < math.inf:
             raise SettingsError(f"noise_dof is {self.noise_dof}. Noise has a variance only above 2, so choose more.")
 

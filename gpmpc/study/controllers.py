@@ -1,25 +1,33 @@
 """Building the controllers that a study names."""
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from gpmpc.control.baselines import PI, ExtremumSeeking, Fixed
+from gpmpc.control.chance import Chance, Constraint, Joint, limits_in
 from gpmpc.control.guidance import Guidance
 from gpmpc.control.nmpc import NMPC
+from gpmpc.control.objective import Move
+from gpmpc.control.pid import PID, Loop
 from gpmpc.control.protocol import Controller
 from gpmpc.dynamics.model import Model
 from gpmpc.errors import SettingsError, require_known
 from gpmpc.rules.supervisor import Supervisor
 from gpmpc.study.monte_carlo import tune_back_offs
-from gpmpc.study.plugins import resolved
-from gpmpc.study.settings import (
+from gpmpc.study.own_controllers import own_controller
+from gpmpc.study.settings.controllers import (
     ControllerSettings,
     FixedSettings,
     NMPCSettings,
     OperatorSettings,
+    OwnSettings,
+    PIDSettings,
     PISettings,
+    Retunable,
     SeekingSettings,
 )
+from gpmpc.study.settings.task import NMPCOptions
 
 if TYPE_CHECKING:
     from gpmpc.study.trial import Trial
@@ -27,9 +35,10 @@ if TYPE_CHECKING:
 MONTE_CARLO = "monte-carlo"
 
 
-def build_controller(trial: "Trial", name: str, scenario: str, risk: float | None = None, seed: int = 0) -> Controller:
+def build_controller(
+    trial: "Trial", settings: ControllerSettings, risk: float | None = None, seed: int = 0
+) -> Controller:
     """A new controller, with the study's task and limits, or with this `risk` for each of them."""
-    settings = trial.study.controllers[name].within(scenario)
     controller = _unsupervised(trial, settings, risk, seed)
     if (own := settings.supervisor) is None:
         return controller
@@ -42,6 +51,11 @@ def _unsupervised(trial: "Trial", settings: ControllerSettings, risk: float | No
     match settings:
         case OperatorSettings():
             return trial.plant(seed).operator_for(seed, **settings.habits)
+        case OwnSettings():
+            return own_controller(trial.sources.resolved(settings.kind), settings.arguments, _offers(trial, seed))
+        case PIDSettings():
+            loops = [Loop(**loop.options()) for loop in settings.loops or ()]
+            return PID(loops, bounds=trial.bounds, rate_limits=trial.study.control.rate_limits, hold=settings.hold)
         case FixedSettings():
             return Fixed(_held(trial, settings.inputs))
         case PISettings():
@@ -49,14 +63,20 @@ def _unsupervised(trial: "Trial", settings: ControllerSettings, risk: float | No
         case SeekingSettings():
             return ExtremumSeeking(**_single_loop(trial, settings))
         case NMPCSettings():
-            return _nmpc(trial, settings, risk)
+            return nmpc(trial, settings, risk)
 
 
 def guidance_for(trial: "Trial", settings: NMPCSettings) -> Guidance | None:
     """From its file, or else from the study's model and task."""
     if isinstance(settings.guidance, bool):
         return trial.guidance if settings.guidance else None
-    return Guidance.load(trial.study.folder / settings.guidance)
+    return Guidance.load(trial.sources.file(settings.guidance))
+
+
+def _offers(trial: "Trial", seed: int) -> dict[str, Any]:
+    task = {"objective": list(trial.objective), "constraints": list(trial.constraints()), "bounds": trial.bounds}
+    learned = {"model": trial.model, "log": trial.training_log, "dt": trial.plant(0).physics.dt}
+    return {**task, **learned, "rate_limits": trial.study.control.rate_limits, "seed": seed}
 
 
 def _pi(trial: "Trial", settings: PISettings) -> PI:
@@ -69,13 +89,14 @@ def _pi(trial: "Trial", settings: PISettings) -> PI:
 def _single_loop(trial: "Trial", settings: PISettings | SeekingSettings) -> dict[str, Any]:
     require_known([settings.output], trial.plant(0).noise, "output")
     require_known([settings.input], trial.model.inputs.names, "input")
-    return settings.options("kind", "supervisor") | {
+    return settings.options("kind", *Retunable.model_fields) | {
         "hold": _held(trial, settings.hold),
         "bounds": trial.bounds[settings.input],
     }
 
 
-def _nmpc(trial: "Trial", settings: NMPCSettings, risk: float | None) -> NMPC:
+def nmpc(trial: "Trial", settings: NMPCSettings, risk: float | None) -> NMPC:
+    """Without any supervisor."""
     model: Model = trial.model_with(settings.model)
     options, bounds = trial.study.control.options("objective", "constraints", "bounds"), trial.bounds
     if settings.kind == "oracle":
@@ -84,25 +105,42 @@ def _nmpc(trial: "Trial", settings: NMPCSettings, risk: float | None) -> NMPC:
         # True equations have no bias to estimate or weights to learn, and inputs that the study leaves out stay put.
         options |= {"bias_gain": 0.0, "forgetting": None}
         bounds = {name: bounds.get(name, (value, value)) for name, value in plant.physics.inputs.items()}
-    options |= settings.options("kind", "supervisor", "measure", "extra_objective", "guidance", "model")
-    options["guidance"] = guidance_for(trial, settings)
-    options |= {
-        key: resolved(options[key], trial.study.folder) for key in ("propagation", "calibration") if key in options
-    }
-    tuned = options.get("calibration") == MONTE_CARLO and options.pop("calibration")
+    options |= {key: value for key, value in settings.options().items() if key in NMPCOptions.model_fields}
+    options |= {key: trial.sources.resolved(options[key]) for key in ("propagation", "calibration") if key in options}
+    by_monte_carlo = options.get("calibration") == MONTE_CARLO and options.pop("calibration")
+    scale = settings.move_scale or 1.0
+    own = [
+        replace(term, weight=scale * (term.weight or 0)) if isinstance(term, Move) else term for term in trial.objective
+    ]
     mpc = NMPC(
         model,
-        objective=[*trial.objective, *(term.build() for term in settings.extra_objective)],
-        constraints=trial.constraints(risk, settings.measure),
+        objective=[*own, *(term.build() for term in settings.extra_objective)],
+        constraints=_tightened(trial.constraints(risk, settings.measure), settings.margins),
         bounds=bounds,
+        guidance=guidance_for(trial, settings),
         **options,
     )
-    if tuned:
-        key = settings.model_dump_json(), risk
-        if key not in trial.tuned:
-            trial.tuned[key] = tune_back_offs(mpc, trial.training_log).factors
-        mpc.calibrate(trial.tuned[key])
+    if by_monte_carlo:
+        mpc.calibrate(tune_back_offs(mpc, trial.training_log).factors)
     return mpc
+
+
+def _tightened(constraints: tuple[Constraint, ...], margins: list[float] | None) -> tuple[Constraint, ...]:
+    if margins is None:
+        return constraints
+    if len(margins) != (count := len(limits_in(constraints))):
+        raise SettingsError(f"margins is {margins}. Give one for each of the {count} limits.")
+    remaining = iter(margins)
+
+    def moved(limit: Chance) -> Chance:
+        margin = next(remaining)
+        ends: Any = {"upper" if sign > 0 else "lower": end - sign * margin for sign, end in limit.sides}
+        return replace(limit, **ends)
+
+    return tuple(
+        replace(each, members=list(map(moved, each.members))) if isinstance(each, Joint) else moved(each)
+        for each in constraints
+    )
 
 
 def _held(trial: "Trial", given: dict[str, float]) -> dict[str, float]:

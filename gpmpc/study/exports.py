@@ -1,17 +1,60 @@
-"""Tables for other programs, in which a user's names stay text."""
+"""Tables and figures for other programs, in which a user's names stay text."""
 
+import re
 from pathlib import Path
 
 import pandas as pd
 
+TEXT_COLUMNS = ("controller", "scenario", "first", "second", "event", "setting", "failure", "detail")
+RISKY = ("=", "+", "-", "@", "\t", "\r", "'")
+"""A spreadsheet would run text that begins so as a formula, or take off its quote."""
+
+LATEX = {
+    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
+    **{sign: f"{{{sign}}}" for sign in "[]*"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "\n": " ",
+}
+
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
-    """Without the index. The byte-order mark tells a spreadsheet that it is UTF-8."""
-    plain = table.map(_as_text).rename(columns=_as_text)
-    text = plain.to_csv(index=False, lineterminator="\n")
+    """Without the index. A byte-order mark tells a spreadsheet where there is more than ASCII."""
+    quoted = table.apply(lambda column: column if column.dtype.kind in "biuf" else column.map(_quoted))
+    text = quoted.rename(columns=_quoted).to_csv(index=False, lineterminator="\n")
     path.write_text(text, encoding="utf-8" if text.isascii() else "utf-8-sig")
 
 
-def _as_text(cell: object) -> object:
-    """A spreadsheet would run a name such as `=1+1` as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+def read_csv(path: Path) -> pd.DataFrame:
+    """The inverse of `write_csv`. A controller named `1` or `NA` keeps its name."""
+    text = dict.fromkeys(TEXT_COLUMNS, str)
+    table = pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""], float_precision="round_trip")
+    return table.apply(lambda column: column.map(_unquoted)).rename(columns=_unquoted)
+
+
+def write_latex(table: pd.DataFrame, path: Path) -> None:
+    """A `tabular` for the booktabs package."""
+    escaped = table.map(_escaped).rename(columns=_escaped)
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(escaped.to_latex(index=False, float_format="{:.4g}".format, na_rep="--"), encoding="utf-8")
+
+
+def file_stem(name: str) -> str:
+    """Letters, digits and hyphens alone, so that no name can lead out of a folder."""
+    return re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:80]
+
+
+def _quoted(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(RISKY) else cell
+
+
+def _unquoted(cell: object) -> object:
+    return cell[1:] if isinstance(cell, str) and cell.startswith("'") and cell[1:].startswith(RISKY) else cell
+
+
+def _escaped(cell: object) -> object:
+    return cell.translate(str.maketrans(LATEX)) if isinstance(cell, str) else cell

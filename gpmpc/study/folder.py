@@ -1,6 +1,6 @@
 """Writing results into a folder without losing what was there."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
@@ -17,13 +17,18 @@ class Delivery:
 
 
 @contextmanager
-def delivered(folder: Path) -> Iterator[Delivery]:
-    """Files reach the folder only once all are complete. Those of the same names move to `earlier/<number>`."""
+def delivered(folder: Path, kin: Sequence[str] = ()) -> Iterator[Delivery]:
+    """Files reach the folder only once all are complete.
+
+    Those of the same names move to `earlier/<number>`, with any of their `kin`, which must not pass for new ones.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder, prefix=".draft-") as name:
         yield (delivery := Delivery(Path(name)))
         files = [file.name for file in delivery.draft.iterdir()]
-        delivery.earlier = _set_aside(folder, files)
+        delivery.earlier = _set_aside(
+            folder, list({*files, *(kin if any((folder / file).exists() for file in files) else ())})
+        )
         for file in files:
             (delivery.draft / file).rename(folder / file)
 

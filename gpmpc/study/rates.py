@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import betaincinv, ndtri, stdtrit
 
 from gpmpc.control.chance import Chance, Constraint, limits_in
@@ -22,15 +23,27 @@ class Rate(NamedTuple):
     high: float
 
 
+def batched(crossed: np.ndarray) -> list[tuple[int, int]]:
+    """All that an interval needs of a run: the length of each of its stretches, and how many of its values are true."""
+    return [(len(batch), int(batch.sum())) for batch in np.array_split(crossed, LEAST_BATCHES)]
+
+
 def rate_interval(runs: Sequence[np.ndarray], confidence: float = 0.95) -> Rate:
-    """The share of true values in independent runs.
+    """The share of true values in independent runs."""
+    return batched_rate(list(map(batched, runs)), confidence)
+
+
+def batched_rate(runs: ArrayLike, confidence: float = 0.95) -> Rate:
+    """The same, from runs that are `batched`.
 
     The interval is Clopper and Pearson's, for as many independent values as would scatter like the batches' rates
     (Korn and Graubard, 1998). That is never taken to be more than there are.
     """
-    cuts = math.ceil(LEAST_BATCHES / len(runs))
-    batches = [batch for run in runs for batch in np.array_split(run, min(cuts, len(run)))]
-    sizes, counts = np.array([(len(batch), batch.sum()) for batch in batches], dtype=float).T
+    runs = np.array(runs, dtype=float)
+    if not len(runs):
+        return Rate(math.nan, math.nan, math.nan)
+    batches = runs.reshape(len(runs) * math.ceil(LEAST_BATCHES / len(runs)), -1, 2).sum(axis=1)
+    sizes, counts = (batches := batches[batches[:, 0] > 0]).T
     rate, tail, freedom = counts.sum() / sizes.sum(), (1 - confidence) / 2, max(len(batches) - 1, 1)
     variance = np.sum((counts - rate * sizes) ** 2) / sizes.sum() ** 2 * len(batches) / freedom
     allowance = (ndtri(tail) / stdtrit(freedom, tail)) ** 2
@@ -56,10 +69,10 @@ def constraint_names(constraints: Sequence[Constraint]) -> list[str]:
 
 
 def risk_table(
-    constraints: Sequence[Constraint], runs: Sequence[Sequence[np.ndarray]], **labels: object
+    constraints: Sequence[Constraint], runs: Sequence[Sequence[ArrayLike]], **labels: object
 ) -> list[Mapping]:
-    """A row for each constraint, from every run's crossings of each."""
-    rates = [rate_interval(crossings) for crossings in zip(*runs, strict=True)]
+    """A row for each constraint, from every run's `batched` crossings of each."""
+    rates = [batched_rate(np.array([run[at] for run in runs])) for at in range(len(constraints))]
     return [
         {
             **labels,

@@ -1,56 +1,86 @@
-"""What a study found, and the folder that it is written to."""
+"""A study's results as tables, and reading them from their folder."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from gpmpc.data.files import PathLike
-from gpmpc.dynamics.validation import Validation
-from gpmpc.simulation.run import Run
-from gpmpc.study.exports import write_csv
-from gpmpc.study.folder import delivered
-from gpmpc.study.trial import Trial
+from gpmpc.errors import ArchiveError, require_known
+from gpmpc.study.exports import read_csv
+
+FORMAT, VERSION = "gpmpc results", 1
+RECORD, TRAJECTORIES = "record.json", "trajectories.parquet"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Results:
-    """What `run_study` returns.
+    """Each table has a `scenario` column, and one for each swept setting. A table with nothing to say is empty.
 
     Attributes:
-        metrics: One row per scenario, controller and seed.
-        risks: One row per scenario, controller and constraint: the risk `asked`, and the rate `realised` with its
-            95 % interval from `low` to `high`.
+        metrics: A row for each run.
+        ranking: A row for each controller, the best first, with its paired `gap` from the best.
+        comparisons: The paired difference of each two controllers, with its 95 % interval and a verdict.
+        risks: By controller and constraint: the risk `asked`, and the rate `realised` with its 95 % interval.
         prices: The same for the first GP-NMPC at each of the study's `risks`, with the verdict's metric.
-        examples: The run of seed 0, by (scenario, controller).
-        jobs: How many processes ran at once, which bears on the step times.
+        failures: Each failed run's cause.
+        tuning: Each tuned setting's value.
+        learning_curve: The metrics by `rows` of data and `repeat`.
+        record: The study, its seeds, the versions, and the hashes of the data and of the user's files.
     """
 
-    trial: Trial
-    validation: Validation
     metrics: pd.DataFrame
+    ranking: pd.DataFrame
+    comparisons: pd.DataFrame
     risks: pd.DataFrame
     prices: pd.DataFrame
-    examples: dict[tuple[str, str], Run]
-    jobs: int
+    failures: pd.DataFrame
+    tuning: pd.DataFrame
+    learning_curve: pd.DataFrame
+    record: dict[str, Any]
+    folder: Path
 
-    def save(self, folder: PathLike) -> Path | None:
-        """Write `report.html`, `metrics.csv`, `risks.csv` and `model.gpmpc`.
-
-        Files of those names that are already there move to `earlier/<number>`, which is then returned.
-        """
-        # Only the process that reports needs matplotlib.
-        from gpmpc.study.report import render_report
-
-        report = render_report(self)
-        with delivered(Path(folder)) as delivery:
-            (delivery.draft / "report.html").write_text(report, encoding="utf-8")
-            write_csv(self.metrics, delivery.draft / "metrics.csv")
-            if len(self.risks):
-                write_csv(self.risks, delivery.draft / "risks.csv")
-            self.trial.model.save(delivery.draft / "model.gpmpc")
-        return delivery.earlier
+    def trajectories(self, **labels: Any) -> pd.DataFrame:
+        """A row for each step of the runs with these labels, such as `controller="pid", seed=0`, or of all."""
+        require_known(labels, self._labels, "label")
+        for name, value in labels.items():
+            require_known([value], self.metrics[name].unique().tolist(), name)
+        filters = [(name, "==", value) for name, value in labels.items()]
+        table = pd.read_parquet(self._trajectory_file(), filters=filters or None)
+        return table.dropna(axis=1, how="all") if len(table) else table
 
     def __repr__(self) -> str:
-        means = self.metrics.drop(columns="seed").groupby(["scenario", "controller"], sort=False).mean()
-        return means.to_string(float_format="{:.4g}".format)
+        means = self.metrics.drop(columns="seed").groupby([*self._labels[1:-1], "controller"], sort=False).mean()
+        return means.to_string(float_format="{:.4g}".format, max_rows=60)
+
+    @property
+    def _labels(self) -> list[str]:
+        return list(self.metrics.columns[: list(self.metrics).index("seed") + 1])
+
+    def _trajectory_file(self) -> Path:
+        if not (path := self.folder / TRAJECTORIES).exists():
+            raise ArchiveError(f"{self.folder} has no {TRAJECTORIES}. Run the study again to get one.")
+        return path
+
+
+TABLES = [each.name for each in fields(Results) if each.name not in ("record", "folder")]
+
+
+def load_results(folder: PathLike) -> Results:
+    """What `gpmpc run` or `save` wrote there. This runs no code from the files."""
+    folder = Path(folder).absolute()
+    if not (folder / "metrics.csv").is_file():
+        raise ArchiveError(f"{folder} has no metrics.csv. Give the folder that `gpmpc run` wrote to.")
+    try:
+        record = json.loads((folder / RECORD).read_bytes()) if (folder / RECORD).exists() else {}
+        if record.get("version", VERSION) > VERSION:
+            raise ValueError(f"they have version {record['version']}, and this gpmpc reads {VERSION}. Upgrade gpmpc")
+        tables = {
+            name: read_csv(path) if (path := folder / f"{name}.csv").exists() else pd.DataFrame() for name in TABLES
+        }
+        require_known(["controller", "scenario", "seed"], tables["metrics"].columns, "column")
+    except (ValueError, AttributeError, TypeError) as error:
+        raise ArchiveError(f"Cannot read the results in {folder}: {error}") from error
+    return Results(**tables, record=record, folder=folder)

@@ -16,3 +16,4 @@ TEMPLATES = Environment(
 TEMPLATES.globals["versions"] = lambda: {name: version(name) for name in ("gpmpc", "casadi", "gpytorch", "numpy")}
 # JSON's strings, numbers, booleans and lists are also TOML's.
 TEMPLATES.filters["toml"] = lambda value: json.dumps(value, ensure_ascii=False)
+TEMPLATES.filters["readable"] = lambda value: json.dumps(value, ensure_ascii=False, indent=2)

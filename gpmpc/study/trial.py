@@ -1,32 +1,52 @@
 """A study with its model fitted: everything that one run needs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
-from gpmpc.control.actuators import Bounds
+from gpmpc.control.actuators import Bounds, checked_bounds
 from gpmpc.control.chance import Constraint, limits_in
 from gpmpc.control.formulas import Formula, Quantity
 from gpmpc.control.guidance import Guidance
 from gpmpc.control.objective import Term, weighted_terms
 from gpmpc.data.records import time_unit
-from gpmpc.data.tables import read_table
-from gpmpc.dynamics.fitting.identification import fit_dynamics
 from gpmpc.dynamics.learned import LearnedModel
 from gpmpc.dynamics.validation import Validation
 from gpmpc.errors import SettingsError, require_known
-from gpmpc.progress import Progress
 from gpmpc.rules.ruleset import Rules
-from gpmpc.simulation.excitation import excite
 from gpmpc.simulation.loop import simulate
 from gpmpc.simulation.plant import Plant
-from gpmpc.simulation.registry import load_plant
 from gpmpc.simulation.run import Run
 from gpmpc.simulation.surrogate import HISTORY_ROWS, plant_from_model
 from gpmpc.study.controllers import build_controller
-from gpmpc.study.holdout import training_rows, validated
-from gpmpc.study.settings import RuleSettings, StructureSettings, Study
+from gpmpc.study.holdout import validated
+from gpmpc.study.provenance import digest, table_digest, versions
+from gpmpc.study.settings.controllers import ControllerSettings
+from gpmpc.study.settings.learning import RuleSettings, StructureSettings
+from gpmpc.study.settings.paths import plain
+from gpmpc.study.settings.study import Study
+from gpmpc.study.sources import Sources
+from gpmpc.study.subjects import collected, model_options, own_plant, scenario_names, with_scenarios
+
+
+def fit_options(study: Study, sources: Sources, structure: StructureSettings | None) -> dict[str, Any]:
+    """The arguments of `fit_dynamics`, for the study's own model or for one of this structure."""
+    options = model_options(study, sources)
+    if structure is None:
+        return options
+    return {
+        key: value for key, value in options.items() if key not in StructureSettings.model_fields
+    } | structure.options()
+
+
+def fitted(log: pd.DataFrame, options: dict[str, Any]) -> LearnedModel:
+    """`fit_dynamics`, imported only by the process that fits."""
+    from gpmpc.dynamics.fitting.identification import fit_dynamics
+
+    return fit_dynamics(log, **options, progress=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +54,8 @@ class Trial:
     """The study, its log, and the model that was fitted on the first `training_rows` of that log.
 
     Attributes:
-        tuned: The back-offs that were tuned by Monte Carlo, by a controller's settings and risk.
+        reference: The trial whose model weighs the objective and, for a log, stands in for the plant. So trials with
+            other models are judged alike.
         others: The models that single controllers asked for, by their structure.
         rule_sets: Likewise, those of the supervisors.
     """
@@ -43,40 +64,46 @@ class Trial:
     log: pd.DataFrame
     training_rows: int
     model: LearnedModel
-    tuned: dict[tuple[str, float | None], list[float]] = field(default_factory=dict)
+    sources: Sources = field(default_factory=Sources)
+    reference: "Trial | None" = None
     others: dict[str, LearnedModel] = field(default_factory=dict)
     rule_sets: dict[str, Rules] = field(default_factory=dict)
 
     @classmethod
-    def prepare(cls, study: Study, progress: Progress | bool = False) -> "Trial":
-        """Read or collect the log, and fit the model."""
-        if study.log is not None:
-            log = read_table(**study.log.options("holdout"))
-            rows = training_rows(len(log), study.log.holdout)
-        else:
-            plant, rows = load_plant(str(study.plant)), study.excitation.rows
-            options = study.excitation.options("rows")
-            options.setdefault("scenario", study.scenarios[0] if study.scenarios else None)
-            # A third more is collected, to validate the model on.
-            log = excite(plant, rows=rows + rows // 3, **options)
-        return cls(study, log, rows, fit_dynamics(log.iloc[:rows], **study.model.options(), progress=progress))
+    def prepare(cls, study: Study) -> "Trial":
+        """Read or collect the log, and fit the model, all in this process."""
+        log, rows = collected(study, sources := Sources.of(study))
+        return cls(study, log, rows, fitted(log.iloc[:rows], model_options(study, sources)), sources)
 
-    @property
+    def __getstate__(self) -> dict[str, Any]:
+        # A user's plant is made anew from its file, wherever it is needed.
+        return {name: value for name, value in vars(self).items() if name != "_plants"}
+
+    @cached_property
+    def identity(self) -> str:
+        """A hash of all that every one of its runs depends on."""
+        shared = {key: getattr(self.study, key) for key in ("plant", "steps", "model", "control", "files")}
+        data = table_digest(self.log), self.training_rows, self.reference and self.reference.identity
+        return digest([plain(shared), data, versions()], self.sources.digests)
+
+    @cached_property
     def objective(self) -> tuple[Term, ...]:
         """The terms, weighted once, so that every controller is given and judged by the same."""
-        return weighted_terms([term.build() for term in self.study.control.objective], self.model)
+        return weighted_terms([term.build() for term in self.study.control.objective], self._judge.model)
 
     def constraints(self, risk: float | None = None, measure: str | None = None) -> tuple[Constraint, ...]:
         """The limits, with their own risks and measures or with these."""
         return tuple(each.build(risk=risk, measure=measure) for each in self.study.control.constraints)
 
-    @property
+    @cached_property
     def bounds(self) -> Bounds:
         """The study's bounds; where it gives none, the plant's, or for a log the range of the training rows."""
         given = self.study.control.bounds
         require_known(given, self.model.inputs.names, "input")
-        own = {} if self.study.plant is None else load_plant(self.study.plant).bounds
-        return self.model.inputs.ranges({**own, **given})
+        own = {} if self.study.log else own_plant(self.study, self.sources).bounds
+        return {
+            name: checked_bounds(name, ends) for name, ends in self._judge.model.inputs.ranges({**own, **given}).items()
+        }
 
     @property
     def training_log(self) -> pd.DataFrame:
@@ -88,21 +115,23 @@ class Trial:
         if structure is None:
             return self.model
         if (key := structure.model_dump_json()) not in self.others:
-            shared = self.study.model.options(*StructureSettings.model_fields)
-            self.others[key] = fit_dynamics(self.training_log, **shared, **structure.options(), progress=False)
+            self.others[key] = fitted(self.training_log, fit_options(self.study, self.sources, structure))
         return self.others[key]
 
     def rules_with(self, settings: RuleSettings | None = None) -> Rules:
         """The study's own rules or these, from their file or from the training log."""
-        # Importing scikit-learn takes a while, and few studies need it.
-        from gpmpc.rules.induction import extract_rules
-
         if (settings := settings or self.study.rules) is None:
             raise SettingsError("The study has no [rules] table. Add one.")
-        if (key := settings.model_dump_json()) not in self.rule_sets:
-            path = settings.path and self.study.folder / settings.path
-            self.rule_sets[key] = Rules.load(path) if path else extract_rules(self.training_log, **settings.options())
-        return self.rule_sets[key]
+        if (key := settings.model_dump_json()) in self.rule_sets:
+            return self.rule_sets[key]
+        # Importing scikit-learn takes a while, and the processes that only run need neither it nor the tree.
+        from gpmpc.rules.induction import extract_rules
+
+        if settings.path:
+            return self.rule_sets.setdefault(key, Rules.load(self.sources.file(settings.path)))
+        return self.rule_sets.setdefault(
+            key, replace(extract_rules(self.training_log, **settings.options()), tree=None)
+        )
 
     @cached_property
     def _guided(self) -> tuple[pd.DataFrame, Guidance]:
@@ -127,19 +156,8 @@ class Trial:
         return self._guided[1]
 
     def scenarios(self) -> list[str]:
-        """Those of the study, or else the plant's first."""
-        available = list(self.plant(0).scenarios)
-        retuned = [name for settings in self.study.controllers.values() for name in settings.retuned or ()]
-        require_known([*(self.study.scenarios or ()), *retuned], available, "scenario")
-        return self.study.scenarios or available[:1]
-
-    def first_alike(self, name: str, scenario: str) -> str:
-        """The first scenario that is the same to this controller. An oracle, the dearest to run, waits for no assay."""
-        settings, plant = self.study.controllers[name], self.plant(0)
-        if settings.kind != "oracle" or settings.retuned:
-            return scenario
-        seen = {each: replace(plant.scenario(each), assays={}) for each in self.scenarios()}
-        return next(each for each in seen if seen[each] == seen[scenario])
+        """Those to run."""
+        return scenario_names(self.study, self.plant(0))
 
     def validate(self) -> Validation:
         """The model's forecasts of the rows after those that it was fitted on."""
@@ -147,28 +165,53 @@ class Trial:
 
     def plant(self, seed: int) -> Plant:
         """The simulated plant, or for a log, this seed's draw from the model's posterior."""
-        if self.study.plant is not None:
-            return load_plant(self.study.plant)
-        plant = plant_from_model(self.model.draw(seed), self._history, self.log.iloc[self.training_rows :], self.bounds)
-        return replace(plant, units={"time": time_unit(self.log)})
+        seed, judge, kept = seed if self.study.log else 0, self._judge, self._plants
+        if seed in kept:
+            return kept[seed]
+        if self.study.log:
+            later = judge.log.iloc[judge.training_rows :]
+            plant = plant_from_model(judge.model.draw(seed), judge.history, later, self.bounds)
+            plant = replace(plant, units={"time": time_unit(self.log)})
+        else:
+            plant = own_plant(self.study, self.sources)
+        plant = with_scenarios(plant, self.study, self.sources)
+        return plant if seed else kept.setdefault(0, plant)
 
-    def run(self, name: str, scenario: str, seed: int, risk: float | None = None) -> Run:
+    @property
+    def history(self) -> pd.DataFrame:
+        """The rows after which a log's model takes over."""
+        return self.training_log.iloc[-HISTORY_ROWS:]
+
+    def run(
+        self,
+        controller: ControllerSettings,
+        scenario: str,
+        seed: int,
+        risk: float | None = None,
+        steps: int | None = None,
+        each_step: Callable[[], None] | None = None,
+    ) -> Run:
         """One controller in one scenario, asked for the study's risks or for this one."""
         return simulate(
             self.plant(seed),
-            build_controller(self, name, scenario, risk, seed),
-            steps=self.study.steps,
+            build_controller(self, controller, risk, seed),
+            steps=steps or self.study.steps,
             seed=seed,
             scenario=scenario,
             objective=self.objective,
             constraints=self.constraints(risk),
-            history=self._history if self.study.log else None,
-            reveal=self.study.controllers[name].kind == "oracle",
+            history=self._judge.history if self.study.log else None,
+            reveal=controller.kind == "oracle",
+            each_step=each_step,
         )
 
+    @cached_property
+    def _plants(self) -> dict[int, Plant]:
+        return {}
+
     @property
-    def _history(self) -> pd.DataFrame:
-        return self.training_log.iloc[-HISTORY_ROWS:]
+    def _judge(self) -> "Trial":
+        return self.reference or self
 
     def _outputs_in(self, quantities: list[Quantity]) -> list[str]:
         named = {name for each in quantities for name in Formula.compile(each, self.model.signals.names).signals}

@@ -1,0 +1,1 @@
+"""Where a study's work is done and kept: processes, clusters and the cache."""
