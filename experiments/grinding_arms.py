@@ -7,11 +7,11 @@ import gpmpc
 from gpmpc.study.trial import Trial
 
 STUDY = gpmpc.read_study("grinding")
-AUTHORITY = STUDY.controllers["operator-advised"].supervisor.authority
+SUPERVISION = STUDY.controllers["gp-nmpc-supervised"].supervisor.options()
 WATER = STUDY.control.bounds["water"][1]
 WATER_RATIO = STUDY.controllers["operator-advised"].habits["water_ratio"]
 
-BRACKETS = {"constant": (62.0, 67.0), "operator": (60.0, 70.0), "pi": (9.0, 14.0), "gp-nmpc": (1172.0, 1196.0)}
+BRACKETS = {"constant": (62.0, 67.0), "operator": (60.0, 70.0), "pi": (9.0, 14.0), "gp-nmpc": (1174.0, 1186.0)}
 """Of the feed, the usual feed, the set point for pebbles, and the limit on power."""
 
 
@@ -42,6 +42,6 @@ def run(seed, arm=None, setting=None, rules=None, model=None):
     """One run's metrics. Without an arm it is the operator's, left alone."""
     plant = gpmpc.load_plant("grinding")
     own = controller(arm, setting, seed, model) if arm else plant.operator_for(seed)
-    supervised = gpmpc.Supervisor(own, rules, authority=AUTHORITY) if rules else own
+    supervised = gpmpc.Supervisor(own, rules, **SUPERVISION) if rules else own
     finished = gpmpc.simulate(plant, supervised, steps=STUDY.steps, seed=seed)
     return finished.metrics | {"overloads": int(bool(finished.failure))}

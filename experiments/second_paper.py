@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from sklearn.tree import plot_tree
 
 import gpmpc
@@ -47,6 +48,7 @@ def series(log):
 
 def shapes(trees):
     with panels(len(trees), height=2.0) as (figure, grid):
+        FigureCanvasAgg(figure)
         for axes, rules in zip(grid[:, 0], trees, strict=True):
             for box in plot_tree(rules.tree.fitted.estimator, ax=axes, fontsize=1, label="none", impurity=False):
                 box.set_text(" ")

@@ -7,6 +7,7 @@ import pytest
 from systems import LEVELS, PUMPS, heater, heater_physics
 
 import gpmpc
+from gpmpc.cli import main
 
 
 @pytest.fixture
@@ -75,5 +76,19 @@ def python(tmp_path):
         )
         assert done.returncode == 0, done.stderr
         return done.stdout
+
+    return run
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs `gpmpc` in an empty folder, and returns its exit status and all that it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["gpmpc", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code, "".join(capsys.readouterr())
 
     return run

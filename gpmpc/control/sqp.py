@@ -13,7 +13,7 @@ from gpmpc.control.spread import Spread
 TOLERANCE = 1e-3
 """A step shorter than this, in spreads of the inputs, ends the iteration."""
 
-LEAST_DAMPING = 1e-8
+LEAST_DAMPING, MOST_KEPT_DAMPING = 1e-8, 1.0
 ATTEMPTS = 4
 BACKTRACKS = 6
 
@@ -62,6 +62,8 @@ class SQP:
             gap = space["largest_gap"][0]
             np.add(space["start"], space["direction"], out=space["trajectory"])
             if max(assessment.size, gap) < TOLERANCE:
+                # Heavy damping also makes steps short. Carried over, it would freeze every later plan too.
+                self._damping[0] = min(self._damping[0], MOST_KEPT_DAMPING)
                 return Outcome(True, "converged", iteration)
             if iteration == self._max_iterations and not self._economic:
                 self.reset()

@@ -1,7 +1,10 @@
 """Reading users' text, and writing files so that a failure leaves the earlier file whole."""
 
 import os
+import shutil
+import tempfile
 import uuid
+import weakref
 from pathlib import Path
 
 import charset_normalizer
@@ -9,6 +12,14 @@ import charset_normalizer
 from gpmpc.errors import SettingsError
 
 PathLike = str | os.PathLike[str]
+
+
+class Scratch:
+    """A temporary folder that lasts as long as this object."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="gpmpc-"))
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
 
 def decode(content: bytes, encoding: str | None = None) -> str | None:

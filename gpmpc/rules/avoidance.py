@@ -1,12 +1,12 @@
 """Amending a step's inputs so that the plant keeps out of the avoided rules' regions."""
 
-import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from gpmpc.control.nmpc import NMPC
 from gpmpc.control.protocol import Controller, Decision
+from gpmpc.control.sqp import TOLERANCE
 from gpmpc.rules.havens import Havens
 from gpmpc.rules.journal import Journal
 from gpmpc.rules.permits import Permits, Range, clipped
@@ -59,7 +59,10 @@ class Avoidance:
         leeway = {name: self._permits.leeway(name, (value, value), allowed[name]) for name, value in free.items()}
         if self._planner and decision.outlook:
             decision, shaping, stuck = self._planner.keep_out(decision, watch.point(free), ranges)
-            inputs |= {name: clipped(value, leeway[name]) for name, value in decision.inputs.items()}
+            planned = {name: clipped(value, leeway[name]) for name, value in decision.inputs.items()}
+            # Two solves differ by the solver's tolerance even where the fences ask nothing of this step.
+            least_moves = dict(zip(planned, TOLERANCE * self._planner.mpc.model.inputs.spread, strict=True))
+            inputs |= {name: value for name, value in planned.items() if abs(value - free[name]) > least_moves[name]}
 
         point, escape = watch.point(inputs), None
         if entered := [rule for rule in havens.entered(point) if watch.threats[rule.name].on]:
@@ -72,7 +75,7 @@ class Avoidance:
             inputs |= {name: at for name, at in zip(havens.signals, escape.point.tolist(), strict=True) if name in free}
             shaping, entered = entered + shaping, []
         for name, value in inputs.items() if shaping else ():
-            if not math.isclose(value, free[name]):
+            if value != free[name]:
                 journal.note(shaping[0].name, "avoid by", name, free[name], value)
         for rule in entered if stuck is None else stuck:
             journal.note(rule.name, "no escape")

@@ -8,6 +8,8 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from types import ModuleType
 
+import cloudpickle
+
 from gpmpc.errors import require_known
 from gpmpc.simulation.plant import Plant
 
@@ -41,4 +43,6 @@ def _module(name: str) -> ModuleType:
         raise ImportError(f"Cannot load {path}.")
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
+    # Another process could not import it by this name.
+    cloudpickle.register_pickle_by_value(module)
     return module

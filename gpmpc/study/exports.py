@@ -32,7 +32,7 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 def read_csv(path: Path) -> pd.DataFrame:
     """The inverse of `write_csv`. A controller named `1` or `NA` keeps its name."""
     text = dict.fromkeys(TEXT_COLUMNS, str)
-    table = pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""], float_precision="round_trip")
+    table = pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])
     return table.apply(lambda column: column.map(_unquoted)).rename(columns=_unquoted)
 
 

@@ -4,12 +4,11 @@ import json
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
 
-from gpmpc.data.files import PathLike
+from gpmpc.data.files import PathLike, Scratch
 from gpmpc.simulation.run import Run
 from gpmpc.study import tables
 from gpmpc.study.cases import Case
@@ -46,7 +45,7 @@ class Findings(Results):
     standings: list[Standing]
     slots: int
     counts: dict[str, int]
-    _scratch: TemporaryDirectory | None
+    _scratch: Scratch | None
 
     @classmethod
     def of(
@@ -57,7 +56,7 @@ class Findings(Results):
         curve: tables.Runs,
         lab: Lab,
         slots: int,
-        scratch: TemporaryDirectory | None,
+        scratch: Scratch | None,
     ) -> "Findings":
         """From the runs of the study itself, of its other risks and of its learning curve."""
         metrics, risks, cases = tables.metric_table(scored), tables.rate_table(scored), list(scored)

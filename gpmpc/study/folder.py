@@ -1,11 +1,16 @@
 """Writing results into a folder without losing what was there."""
 
+import os
+import re
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import psutil
 
 
 @dataclass
@@ -23,7 +28,11 @@ def delivered(folder: Path, kin: Sequence[str] = ()) -> Iterator[Delivery]:
     Those of the same names move to `earlier/<number>`, with any of their `kin`, which must not pass for new ones.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=folder, prefix=".draft-") as name:
+    # A draft is left behind only by a process that was killed.
+    for draft in folder.glob(".draft-*"):
+        if not psutil.pid_exists(int(re.sub(r"\D.*", "", draft.name.removeprefix(".draft-")) or os.getpid())):
+            shutil.rmtree(draft, ignore_errors=True)
+    with TemporaryDirectory(dir=folder, prefix=f".draft-{os.getpid()}-") as name:
         yield (delivery := Delivery(Path(name)))
         files = [file.name for file in delivery.draft.iterdir()]
         delivery.earlier = _set_aside(

@@ -15,7 +15,7 @@ OFFERED = ("model", "log", "objective", "constraints", "bounds", "rate_limits", 
 
 def own_controller(named: Any, arguments: Mapping[str, Any], offers: Mapping[str, Any]) -> Controller:
     """Each run gets its own copy of all that it could change."""
-    if not (inspect.isclass(named) or inspect.isroutine(named)):
+    if not _is_called(named):
         return as_controller(copy.deepcopy(named))
     wanted = {name: offers[name] for name in inspect.signature(named).parameters if name in offers}
     bound: Any = partial(named, **copy.deepcopy({**wanted, **arguments}))
@@ -24,7 +24,7 @@ def own_controller(named: Any, arguments: Mapping[str, Any], offers: Mapping[str
 
 def check_arguments(name: str, named: Any, arguments: Mapping[str, Any]) -> None:
     """Refuse what could not be called with these arguments and what is offered."""
-    if not (inspect.isclass(named) or inspect.isroutine(named)):
+    if not _is_called(named):
         as_controller(named)
         require_known(arguments, (), f"argument of the ready-made controller {name!r}:")
         return
@@ -37,6 +37,15 @@ def check_arguments(name: str, named: Any, arguments: Mapping[str, Any]) -> None
                 f"The controller {name!r} needs {each.name!r}. Give it among its arguments, or call the parameter one "
                 f"of {', '.join(OFFERED)} to get the study's own."
             )
+
+
+def learns(named: Any) -> bool:
+    """Whether it takes the model or the log."""
+    return _is_called(named) and not {"model", "log"}.isdisjoint(inspect.signature(named).parameters)
+
+
+def _is_called(named: Any) -> bool:
+    return inspect.isclass(named) or inspect.isroutine(named)
 
 
 def _is_policy(named: Callable[..., Any], arguments: Mapping[str, Any]) -> bool:

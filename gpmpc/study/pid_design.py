@@ -28,7 +28,7 @@ class Responses:
     def __init__(self, trial: "Trial") -> None:
         self._model, self.inputs = trial.model, trial.model.inputs.names
         table = step_responses(trial.model, 4 * (trial.study.control.horizon or 20))
-        self._steps: Array = np.stack([table.xs((name, "middle")).to_numpy() for name in self.inputs])
+        self._steps: Array = np.stack([table.xs("middle", level="start").xs(name).to_numpy() for name in self.inputs])
         self._ranges = np.minimum([np.ptp(trial.bounds[name]) for name in self.inputs], 10 * self._model.inputs.spread)
 
     def of(self, quantity: Any) -> Array:

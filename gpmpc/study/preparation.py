@@ -10,7 +10,7 @@ from gpmpc.simulation.run import Run
 from gpmpc.study.controllers import guidance_for
 from gpmpc.study.execution.lab import Lab
 from gpmpc.study.execution.tasks import Fit
-from gpmpc.study.own_controllers import check_arguments
+from gpmpc.study.own_controllers import check_arguments, learns
 from gpmpc.study.provenance import digest
 from gpmpc.study.settings.controllers import ControllerSettings, NMPCSettings, OwnSettings
 from gpmpc.study.settings.paths import changed, plain
@@ -64,11 +64,11 @@ def curve_materials(base: Material, sources: Sources) -> dict[tuple[int, int], M
     study, found = base.study, {}
     if (curve := study.learning_curve) is None:
         return {}
-    learners = {
-        name: own for name, own in study.controllers.items() if own.kind == "gp-nmpc" or isinstance(own, OwnSettings)
-    }
+    learners = {name: own for name, own in study.controllers.items() if _learns(own, sources)}
     if not learners:
-        raise SettingsError("A learning curve needs a controller that learns: a gp-nmpc, or one of your own.")
+        raise SettingsError(
+            "A learning curve needs a controller that learns: a gp-nmpc, or your own that takes the model or log."
+        )
     study = study.model_copy(
         update={
             "controllers": learners,
@@ -120,6 +120,10 @@ def trials(materials: Sequence[Material], sources: Sources, lab: Lab) -> list[Tr
             if own.supervisor:
                 trial.rules_with(own.supervisor.rules)
     return made
+
+
+def _learns(own: ControllerSettings, sources: Sources) -> bool:
+    return own.kind == "gp-nmpc" or (isinstance(own, OwnSettings) and learns(sources.resolved(own.kind)))
 
 
 def _versions(settings: ControllerSettings) -> list[ControllerSettings]:

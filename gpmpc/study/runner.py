@@ -1,9 +1,8 @@
 """Running every controller of a study on every scenario and seed."""
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from gpmpc.data.files import PathLike
+from gpmpc.data.files import PathLike, Scratch
 from gpmpc.errors import SettingsError, require_count
 from gpmpc.progress import Progress
 from gpmpc.study.cases import Case, all_tuned, cases_of, checked
@@ -51,8 +50,8 @@ def run_study(
     sources = Sources.of(*variants)
     for variant in variants:
         check_names(variant, sources)
-    scratch = None if cache else TemporaryDirectory(prefix="gpmpc-")
-    folder = Path(scratch.name if scratch else str(cache)).absolute()
+    scratch = None if cache else Scratch()
+    folder = scratch.path if scratch else Path(str(cache)).absolute()
 
     with cluster_pool(scheduler) if scheduler else local_pool(jobs) as pool:
         lab, own = Lab(pool, folder, tell, retry_failed=retry_failed), materials(variants, sources)

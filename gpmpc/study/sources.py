@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from functools import cache
 from modulefinder import ModuleFinder
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
+from gpmpc.data.files import Scratch
 from gpmpc.errors import GpmpcError, SettingsError, require_known
 from gpmpc.study.file import located
 from gpmpc.study.provenance import digest, module_digest
@@ -53,7 +53,7 @@ class Sources:
         path = self.places[str(name)][0]
         if all(own.is_file() and own.read_bytes() == content for own, content in self.contents.items()):
             return path
-        return _mirrored(Path(_unpacked(tuple(self.contents.items())).name), path)
+        return _mirrored(_unpacked(tuple(self.contents.items())).path, path)
 
     def resolved(self, name: Any) -> Any:
         """The object that `"file.py:object"` or `"module:object"` names, or any other value as it is."""
@@ -128,10 +128,10 @@ def _imported(module: str, expected: str) -> dict[str, Any]:
 
 
 @cache
-def _unpacked(contents: tuple[tuple[Path, bytes], ...]) -> TemporaryDirectory:
-    folder = TemporaryDirectory(prefix="gpmpc-")
+def _unpacked(contents: tuple[tuple[Path, bytes], ...]) -> Scratch:
+    folder = Scratch()
     for path, content in contents:
-        (copy := _mirrored(Path(folder.name), path)).parent.mkdir(parents=True, exist_ok=True)
+        (copy := _mirrored(folder.path, path)).parent.mkdir(parents=True, exist_ok=True)
         copy.write_bytes(content)
     return folder
 

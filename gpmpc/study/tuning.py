@@ -124,7 +124,7 @@ def _usual(trial: Trial, settings: ControllerSettings) -> list[Knob]:
         return [Knob(f"inputs.{name}", *trial.bounds[name], mean) for name, mean in means]
     if not isinstance(settings, NMPCSettings):
         return []
-    knobs = [Knob("move_scale", 1 / 30, 30.0, 1.0)] if any(isinstance(term, Move) for term in trial.objective) else []
+    knobs = [Knob("move_scale", 0.03, 30.0, 1.0)] if any(isinstance(term, Move) for term in trial.objective) else []
     if settings.kind != "oracle" and trial.study.control.bias_gain is None:
         knobs.append(Knob("bias_gain", 0.02, 0.5, 0.1))
     if (settings.propagation or trial.study.control.propagation) == "mean":

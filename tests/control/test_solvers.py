@@ -201,3 +201,12 @@ def test_sqp_leaves_a_saturated_plan_when_a_limit_is_lowered():
         assert decision.status == "converged"
         plans.append(decision.plan["u"])
     assert np.abs(plans[0] - plans[1]).max() < 0.02
+
+
+def test_heavy_damping_from_one_solve_does_not_freeze_the_next():
+    plant = heater(noise=0.0)
+    mpc = gpmpc.NMPC(exact_model(plant), objective=[Track("y", 0.5, weight=1.0), Move("u", weight=1.0)])
+    mpc.step({"y": 0.0})
+    mpc._solver._damping[0] = 1e12
+    inputs = [mpc.step({"y": 0.0}, targets={"y": -0.5}).inputs["u"] for _ in range(6)]
+    assert inputs[-1] < 0

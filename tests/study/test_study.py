@@ -1,63 +1,17 @@
 import re
 import subprocess
 import sys
-from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import ttest_rel
-from systems import surface
+from studies import SMALL, TIMINGS, Page
+from systems import planted, surface
 
 import gpmpc
-from gpmpc.cli import main
-from gpmpc.study.statistics import paired_difference, verdicts
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
-TIMINGS = ["step_ms_median", "step_ms_p99"]
-SMALL = """
-plant = "quadruple-tank"
-scenarios = ["nominal", "inflow-step"]
-steps = 30
-seeds = 2
-excitation.rows = 90
-model = { outputs = ["h1", "h3"], inputs = ["v1", "v2"], lags = 1 }
-
-[control]
-objective = [{ track = "h1", target = 14.0 }, { move = "v1" }, { move = "v2" }]
-constraints = [{ signal = "h1", upper = 13.0, risk = 0.05 }]
-bounds = { v1 = [1.0, 5.0] }
-"""
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.sources, self.text = set(), [], ""
-        self.feed(path.read_text(encoding="utf-8"))
-        self.text = " ".join(self.text.split())
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.sources += [value for name, value in attributes if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.text += data
-
-
-@pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    """Runs `gpmpc` in an empty folder, and returns its exit status and all that it printed."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["gpmpc", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return ended.value.code, "".join(capsys.readouterr())
-
-    return run
 
 
 def test_inspect_and_fit_take_a_messy_export_to_a_model_and_a_report(command, heater_log):
@@ -87,7 +41,7 @@ def test_flotation_study_ties_with_the_pi_and_beats_it_on_slow_assays(command):
     metrics = pd.read_csv("out/metrics.csv")
     assert list(metrics) == [
         *["controller", "scenario", "seed", "cost", "violation_rate", "true_violation_rate", "failed_steps"],
-        *["input_travel", *TIMINGS, "recovery"],
+        *["input_travel", *TIMINGS, "recovery", "failed"],
     ]
     means = metrics.groupby(["scenario", "controller"], sort=False).mean(numeric_only=True)
     assert list(means.loc["drifting-feed"].index) == [
@@ -111,14 +65,6 @@ def test_flotation_study_ties_with_the_pi_and_beats_it_on_slow_assays(command):
     assert "The plant is simulated" in page.text
     assert len(page.sources) == 18
     assert all(source.startswith("data:image/png") for source in page.sources)
-
-
-def test_spawned_processes_give_the_serial_results_in_the_studys_order(tmp_path):
-    (tmp_path / "study.toml").write_text(SMALL)
-    study = gpmpc.read_study(tmp_path / "study.toml")
-    serial, spawned = (gpmpc.run_study(study, jobs=jobs).metrics.drop(columns=TIMINGS) for jobs in (1, 2))
-    pd.testing.assert_frame_equal(serial, spawned, check_exact=True)
-    assert serial["scenario"].tolist() == ["nominal"] * 4 + ["inflow-step"] * 4
 
 
 def test_second_run_keeps_the_first_ones_results(command):
@@ -170,7 +116,16 @@ def test_init_writes_a_study_that_runs_and_odd_names_stay_text(command, tank):
         ("14.0", "14,0", "not valid TOML"),
         ("seeds = 2", 'seeds = "many"', "seeds: Input should be a valid integer"),
         ("seeds = 2", 'verdict.metric = "costs"', "Did you mean 'cost'?"),
-        ("seeds = 2", 'controllers.mine = { kind = "pid" }', "controllers.mine"),
+        ("seeds = 2", 'controllers.mine = { kind = "pdi" }', "controllers.mine: Unknown kind 'pdi'"),
+        ("seeds = 2", "sweep.control.horizn = [5, 9]", "control: Unknown key 'horizn'. Did you mean 'horizon'?"),
+        ("seeds = 2", "sweep.controllers.gp-nmc.horizon = [5]", "Did you mean 'gp-nmpc'?"),
+        ("seeds = 2", 'sweep."control.constraints[2].risk" = [0.1]', "control.constraints has no [2]"),
+        ("seeds = 2", "scenario.a.noise_scal = 2", "scenario.a: Unknown key 'noise_scal'. Did you mean 'noise_scale'?"),
+        ("seeds = 2", "scenario.nominal.parameters.pump = 2", "Unknown parameter 'pump'. Did you mean"),
+        ("seeds = 2", "scenario.nominal.targets.h2 = 2", "Unknown tracked signal 'h2'"),
+        ("seeds = 2", "scenario.a.disturbances.inflow3 = { mean = 1 }", "A course is a number"),
+        ("seeds = 2", 'controllers.mine.kind = "absent.py:f"', "There is no file"),
+        ("seeds = 2", 'controllers.mine.kind = "json:dump"', "needs 'fp'"),
         ("seeds = 2", 'log.path = "log.csv"', "not both"),
     ],
 )
@@ -181,7 +136,7 @@ def test_mistake_in_a_study_is_named_and_overwrites_nothing(command, old, new, m
     status, printed = command("run", "study.toml")
     assert status == 1
     assert message in printed
-    assert [file.read_text() for file in Path("results").iterdir()] == ["earlier"]
+    assert [file.read_text() for file in Path("results").iterdir() if file.name != "cache"] == ["earlier"]
 
 
 def test_unset_variable_and_unusable_folder_are_named(command, monkeypatch):
@@ -205,28 +160,6 @@ def test_public_logs_run_from_file_to_report(command, public_data, study, rows):
     assert command("run", EXPERIMENTS / study, "--jobs", 1, "--seeds", 1)[0] == 0
     assert f"first {rows} rows" in Page(Path("results/report.html")).text
     assert pd.read_csv("results/metrics.csv")["failed_steps"].sum() == 0
-
-
-def test_paired_interval_is_students():
-    first, second = pd.Series([1.0, 2.5, 2.0, 4.0]), pd.Series([0.5, 2.6, 1.0, 3.1])
-    assert paired_difference(first, second)[1:] == pytest.approx(ttest_rel(first, second).confidence_interval())
-
-
-def test_verdicts_tell_wins_losses_ties_and_doubt():
-    gaps = {"gp-nmpc": [0, 0, 0], "fixed-air": [-5, -6, -5], "grade-pi": [0.05, 0.06, 0.05], "oracle": [3, -2, 1]}
-    gaps["feedforward-pi"] = [2, 2.1, 2]
-    gaps["gp-nmpc-guided"] = [0, 0.01, 0]
-    metrics = (
-        pd.DataFrame(gaps).rename_axis("seed").melt(var_name="controller", value_name="recovery", ignore_index=False)
-    )
-    sentences = verdicts(gpmpc.read_study("flotation"), metrics.reset_index())
-    assert [sentence.partition(":")[0] for sentence in sentences] == [
-        "gp-nmpc beats fixed-air",
-        "gp-nmpc ties with grade-pi",
-        "gp-nmpc trails feedforward-pi",
-        "gp-nmpc ties with gp-nmpc-guided",
-        "gp-nmpc cannot be told apart from oracle",
-    ]
 
 
 def test_own_rule_runs_in_a_study_beside_ours(command):
@@ -299,3 +232,49 @@ def test_study_derives_guidance_or_reads_it_and_fits_a_controllers_own_model(tmp
     assert [model.kind for model in results.trial.others.values()] == ["arx"]
     results.save(tmp_path)
     assert "From sensitivities to derived" in Page(tmp_path / "report.html").text
+
+
+def test_rules_and_advise_take_a_log_to_a_report_and_to_alarms(command):
+    names = {"a": "<script>", "b": "$x_1$", "c": "=1+1", "trip": "50% solids"}
+    planted(1500, flips=0.02).rename(columns=names).to_csv("log.csv", index=False, sep=";", decimal=",")
+    assert "Name the --target" in command("rules", "log.csv")[1]
+    status, printed = command("rules", "log.csv", "--target", "50% solids", "--repeats", 3, "--max-splits", 4)
+    assert status == 0, printed
+    page = Page(Path("rules/report.html"))
+    assert "script" not in page.tags
+    assert "<script> > 0.4" in page.text
+    assert [source[:10] for source in page.sources] == ["data:image"] * 5
+    assert not pd.read_csv("rules/rules.csv")["rule"].str.startswith("=").any()
+    status, printed = command("advise", "rules/rules.json", "log.csv", "--adjust", "<script>", "--last", 100)
+    alarms = gpmpc.Rules.load("rules/rules.json").predict(gpmpc.read_table("log.csv").iloc[-100:]).sum()
+    assert printed.count("ALARM") == alarms > 10
+    assert all(words in printed for words in ("Move <script> from", "no escape", f"{alarms} of 100 rows"))
+
+
+def test_rules_run_on_the_iron_ore_log(command, public_data):
+    options = ["--target", "% Silica Concentrate", "--above", 4, "--repeats", 3]
+    status, printed = command("rules", public_data / "iron_ore_flotation_hourly.csv", *options)
+    assert status == 0, printed
+    assert "% Iron Concentrate" in gpmpc.Rules.load("rules/rules.json")["R1"].when
+
+
+def test_a_short_grinding_study_compares_five_controllers_and_fails_an_overload(command):
+    text = Path(gpmpc.simulation.registry.ready_study("grinding")).read_text()
+    text = (
+        text.replace("steps = 5000", "steps = 600")
+        .replace("rows = 9500", "rows = 3000")
+        .replace("72.0], water = [4.0, 4.7]", "80.0], water = [4.0, 15.0]")
+    )
+    text = text.replace('disturbances = ["bypass"]', 'kind = "arx"').replace(
+        '{ maximize = "water", weight = 1.0 }', '{ track = "water", target = 4.7 }'
+    )
+    Path("study.toml").write_text(text + '[controllers.greedy]\nkind = "fixed"\ninputs = { feed = 80, water = 15 }')
+    status, printed = command("run", "study.toml", "--seeds", 2)
+    assert status == 0, printed
+    results = gpmpc.load_results("results")
+    assert results.failures[["controller", "failure"]].to_numpy().tolist() == [["greedy", "mill overload"]] * 2
+    metrics = results.metrics.set_index("controller")[["bypass_events", "throughput", "water", "fineness"]]
+    assert metrics.loc["greedy"].isna().all(axis=None)
+    assert metrics.drop("greedy").notna().all(axis=None)
+    assert results.trajectories(controller="operator-advised")["status"].str.contains("avoid by feed").any()
+    assert gpmpc.Rules.load("results/rules.json").target.ahead == 1

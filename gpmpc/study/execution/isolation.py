@@ -13,10 +13,11 @@ import sys
 import threading
 import time
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, TextIO
 
 from loky import BrokenProcessPool, ProcessPoolExecutor
+
+from gpmpc.data.files import Scratch
 
 IDLE_SECONDS = 60
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
@@ -45,13 +46,13 @@ class Child:
     """One process, which is started when it is needed and again after it has died."""
 
     def __init__(self, owner: str) -> None:
-        self.owner, self._folder = owner, TemporaryDirectory(prefix="gpmpc-")
+        self.owner, self._folder = owner, Scratch()
         self._pool: ProcessPoolExecutor | None = None
         self._lock, self._closed = threading.Lock(), False
 
     def do(self, call: Call) -> bytes:
         """A death may have come from outside, so the work is tried twice, unless it hung."""
-        words = Path(self._folder.name, "last words")
+        words = self._folder.path / "last words"
         for _ in range(2):
             with self._lock:
                 if self._closed:

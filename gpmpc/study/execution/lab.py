@@ -26,7 +26,7 @@ from gpmpc.study.provenance import versions
 QUEUED = 3
 """Tasks are sent ahead for each process, up to this many, so that memory does not grow with their number."""
 
-REPORTS = 40
+REPORTS = 20
 """How often a stage tells of its progress, at most."""
 
 
@@ -89,7 +89,7 @@ class Lab:
             raise
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"
-            raise GpmpcError(f"A worker could not do its task ({cause}). Finished runs are kept; run again.") from error
+            raise GpmpcError(f"A worker could not do its task: {cause}. The finished runs are kept.") from error
         write_atomically(self.cache / name, content)
         if isinstance(task, Job):
             self.done.add(name)

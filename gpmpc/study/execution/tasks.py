@@ -123,8 +123,8 @@ class Job(_Closed):
         # The last thread in the dump is the main one, with its innermost call first.
         detail = "\n".join(where.rpartition("most recent call first):")[2].strip().splitlines()[:4])
         if hung:
-            return Outcome(failure=f"hung: no step ended within {timeout:g} s", detail=detail, timeout=timeout).file()
-        return Outcome(failure="its process died", detail=detail).file()
+            return Outcome(failure=f"hang: no step ended within {timeout:g} s", detail=detail, timeout=timeout).file()
+        return Outcome(failure="crash: its process died", detail=detail).file()
 
     def read(self, path: Path) -> Outcome | None:
         """A run that hung is due again once it is given longer."""
