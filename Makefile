@@ -24,6 +24,7 @@ bench: $(VENV)/.installed
 	$(BIN)/python benchmarks/regression.py
 	$(BIN)/python benchmarks/fitting.py
 	$(BIN)/python benchmarks/explaining.py
+	$(BIN)/python benchmarks/studies.py
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

@@ -46,12 +46,12 @@ def label(signal: str, units: Mapping[str, str], width: int = 22) -> str:
     return textwrap.fill(f"{signal} ({units[signal]})" if signal in units else str(signal), width)
 
 
-def shared_legend(figure: Figure) -> None:
+def shared_legend(figure: Figure, **options: Any) -> None:
     """One legend above all panels, with each entry once."""
     entries = {
         name: handle for axes in figure.axes for handle, name in zip(*axes.get_legend_handles_labels(), strict=True)
     }
-    figure.legend(entries.values(), entries.keys(), loc="outside upper center", ncols=len(entries) or 1)
+    figure.legend(entries.values(), entries.keys(), loc="outside upper center", ncols=len(entries) or 1, **options)
 
 
 def embedded(figure: Figure, pdf: Path | None = None) -> str:

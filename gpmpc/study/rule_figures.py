@@ -91,7 +91,7 @@ def principal_view(checks: Checks) -> Figure:
                     axes.scatter(own.iloc[:, 0], own[other], 5, colour, alpha=alpha, linewidths=0, label=name)
             axes.set(xlabel=scores.columns[0], ylabel=other)
         if examples.event is not None:
-            shared_legend(figure)
+            shared_legend(figure, markerscale=3)
             return figure
         bar = figure.colorbar(marks, ax=grid, label=str(examples.target))
         if examples.classes:
