@@ -52,6 +52,7 @@ from .rules.induction import extract_rules as extract_rules
 from .rules.rule import Rule as Rule
 from .rules.ruleset import Rules as Rules
 from .rules.supervisor import Supervisor as Supervisor
+from .rules.target import Target as Target
 from .simulation.excitation import excite as excite
 from .simulation.faults import Fault as Fault
 from .simulation.loop import simulate as simulate

@@ -14,7 +14,3 @@ physics = gpmpc.Physics.from_equations(
     dt=10.0,
 )
 plant = gpmpc.Plant("oven", physics, noise={"temp": 0.3}, bounds={"power": (0.0, 100.0)})
-
-
-def thermostat(readings, gain=3.0):
-    return {"power": 50 + gain * (120 - readings["temp"])}

@@ -34,13 +34,19 @@ def run(
         "scheduler": scheduler,
         "jobs": min(cpu_count(), MOST_DEFAULT_JOBS) if jobs is None else jobs,
     }
-    with progress_bar(lines=True) as show:
-        results = run_study(
-            settings, seeds=seeds, cache=out / "cache", retry_failed=retry_failed, progress=show, **where
-        )
-        show("Writing the report", 0, 0)
-        earlier = results.save(out)
+    try:
+        with progress_bar(lines=True) as show:
+            results = run_study(
+                settings, seeds=seeds, cache=out / "cache", retry_failed=retry_failed, progress=show, **where
+            )
+            show("Writing the report", 0, 0)
+            earlier = results.save(out)
+    except KeyboardInterrupt:
+        typer.echo("Stopped. The finished runs are kept, and the same command goes on from there.", err=True)
+        raise
     conclude(results.summary(), out, "its tables, figures and trajectories", earlier)
+    if results.metrics["failed"].all():
+        raise typer.Exit(1)
 
 
 @reads_a_log

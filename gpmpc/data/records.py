@@ -87,6 +87,12 @@ def steps_for(log: pd.DataFrame, dt: float | None) -> tuple[float, float | None]
     return own, dt
 
 
+def stretch_numbers(log: pd.DataFrame) -> np.ndarray:
+    """A number for each row, which goes up wherever the row does not follow one step after the last."""
+    slips = np.abs(np.diff(row_times(log), prepend=np.nan) / steps_for(log, None)[0] - 1)
+    return np.cumsum(~(slips < 0.5))
+
+
 def other_step(own: float, dt: float) -> DataError:
     """The refusal of rows that are further apart than a model's step."""
     return DataError(

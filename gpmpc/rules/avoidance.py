@@ -7,7 +7,7 @@ import numpy as np
 from gpmpc.control.nmpc import NMPC
 from gpmpc.control.protocol import Controller, Decision
 from gpmpc.control.sqp import TOLERANCE
-from gpmpc.rules.havens import Havens
+from gpmpc.rules.havens import Escape, Havens
 from gpmpc.rules.journal import Journal
 from gpmpc.rules.permits import Permits, Range, clipped
 from gpmpc.rules.planning import MARGIN, Planner
@@ -65,14 +65,14 @@ class Avoidance:
             inputs |= {name: value for name, value in planned.items() if abs(value - free[name]) > least_moves[name]}
 
         point, escape = watch.point(inputs), None
-        if entered := [rule for rule in havens.entered(point) if watch.threats[rule.name].on]:
-            least, most = np.array(
-                [leeway.get(name, (at, at)) for name, at in zip(havens.signals, point, strict=True)]
-            ).T
-            escape = havens.escape(point, (least, most), MARGIN * havens.scales, last=self._last)
+        if entered := [rule for rule in havens.entered(point) if watch.threatens(rule.name)]:
+            # A haven that the rate limits put beyond this step is approached as fast as they allow.
+            later = {name: self._permits.leeway(name, (value, value), ranges[name]) for name, value in free.items()}
+            escape = self._escape(point, leeway) or self._escape(point, later)
         self._last = escape.point if escape else None
         if escape:
-            inputs |= {name: at for name, at in zip(havens.signals, escape.point.tolist(), strict=True) if name in free}
+            aims = zip(havens.signals, escape.point.tolist(), strict=True)
+            inputs |= {name: clipped(at, leeway[name]) for name, at in aims if name in free}
             shaping, entered = entered + shaping, []
         for name, value in inputs.items() if shaping else ():
             if value != free[name]:
@@ -80,3 +80,8 @@ class Avoidance:
         for rule in entered if stuck is None else stuck:
             journal.note(rule.name, "no escape")
         return decision, inputs
+
+    def _escape(self, point: Array, leeway: Mapping[str, Range]) -> Escape | None:
+        havens = self._havens
+        least, most = np.array([leeway.get(name, (at, at)) for name, at in zip(havens.signals, point, strict=True)]).T
+        return havens.escape(point, (least, most), MARGIN * havens.scales, last=self._last)

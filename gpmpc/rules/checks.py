@@ -147,6 +147,8 @@ class Checks:
             "cause, leave it out of the inputs."
             for signal, score in self.giveaways.items()
         ]
+        if examples.left_out > len(examples.truth):
+            found.append(f"{examples.left_out} rows lack the target or an input, and only {len(examples.truth)} count.")
         if self.recipe.shuffle:
             found.append(
                 "The held-out rows were drawn at random. Their neighbours were trained on, which flatters scores."

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from gpmpc.control.protocol import Decision, Readings, plain_handles
+from gpmpc.control.actuators import checked_bounds, overridden
+from gpmpc.control.protocol import Decision, Limits, Readings, plain_handles
 from gpmpc.control.readings import by_name, last_inputs, read_values, require_readings
 from gpmpc.data.preparation import as_logs
+from gpmpc.data.records import stretch_numbers
 from gpmpc.data.signals import distinct_names, signal_values
 from gpmpc.rules.examples import Examples
 from gpmpc.rules.induction import extract_rules
@@ -21,7 +23,7 @@ class Distilled:
     """What `distill` returns. It is a controller too, so that the rules can be tried in the original's place.
 
     Attributes:
-        rules: By input, regression rules for its move.
+        rules: By input, regression rules for its move. One that never moved has none.
         fidelity: By input, on the held-out rows: `r2`, the share of the moves' variance that the rules explain;
             `rmse`; and `direction`, the share of the input's travel for which they move the same way.
         bounds: The inputs' ranges in the log.
@@ -41,15 +43,16 @@ class Distilled:
         known = last_inputs(self.bounds, inputs, history)
         self._inputs = {name: known.get(name, sum(ends) / 2) for name, ends in self.bounds.items()}
 
-    def step(self, readings: Readings, *, applied: Readings | None = None, **_: object) -> Decision:
+    def step(
+        self, readings: Readings, *, applied: Readings | None = None, limits: Limits | None = None, **_: object
+    ) -> Decision:
         """Move each input by its rule. One whose rule lacks a reading stays."""
         last = {name: by_name(applied).get(name, value) for name, value in self._inputs.items()}
         row = {**readings, **{_last(name): value for name, value in last.items()}}
-        for name, rules in self.rules.items():
-            require_readings(row, rules.signals)
-            (position,) = rules.positions(rules.screened(np.array([read_values(row, rules.signals)[0]])), rules.signals)
-            move = float(rules.rules[position].outcome) if position >= 0 else 0.0
-            self._inputs[name] = min(max(last[name] + move, self.bounds[name][0]), self.bounds[name][1])
+        for name, ends in self.bounds.items():
+            move = _move(self.rules[name], row) if name in self.rules else 0.0
+            low, high = checked_bounds(name, overridden(name, by_name(limits), ends))
+            self._inputs[name] = min(max(last[name] + move, low), high)
         return Decision(dict(self._inputs))
 
     def __repr__(self) -> str:
@@ -75,8 +78,9 @@ def distill(
     """
     inputs, signals = distinct_names(inputs=inputs, signals=signals)
     logs, rules, fidelity = [_with_moves(each, inputs) for each in as_logs(log)], {}, {}
-    tested = [*signals, *map(_last, inputs)]
-    for name in inputs:
+    tested, joined = [*signals, *map(_last, inputs)], pd.concat(logs)
+    bounds = {name: (float(joined[name].min()), float(joined[name].max())) for name in inputs}
+    for name in (name for name, (low, high) in bounds.items() if low < high):
         options: Mapping = {"max_splits": max_splits, "holdout": holdout, "min_leaf": 10, "kind": "regression"}
         rules[name] = found = extract_rules(logs, target=f"move of {name}", inputs=tested, **options)
         examples = Examples.of(logs, found.target, tested)
@@ -88,9 +92,13 @@ def distill(
             "rmse": ((moves - told) ** 2).mean() ** 0.5,
             "direction": (moves.abs() / moves.abs().sum())[moves * told > 0].sum(min_count=1),
         }
-    joined = pd.concat(logs)
-    bounds = {name: (float(joined[name].min()), float(joined[name].max())) for name in inputs}
     return Distilled(rules, pd.DataFrame(fidelity).T.rename_axis("input"), bounds)
+
+
+def _move(rules: Rules, row: Readings) -> float:
+    require_readings(row, rules.signals)
+    (position,) = rules.positions(rules.screened(np.array([read_values(row, rules.signals)[0]])), rules.signals)
+    return float(rules.rules[position].outcome) if position >= 0 else 0.0
 
 
 def _last(name: str) -> str:
@@ -99,4 +107,5 @@ def _last(name: str) -> str:
 
 def _with_moves(log: pd.DataFrame, inputs: Sequence[str]) -> pd.DataFrame:
     values = pd.DataFrame(signal_values(log, inputs, allow_missing=True), log.index, list(inputs))
-    return pd.concat([log, values.shift().rename(columns=_last), values.diff().add_prefix("move of ")], axis=1)
+    last = values.groupby(stretch_numbers(log)).shift()
+    return pd.concat([log, last.rename(columns=_last), (values - last).add_prefix("move of ")], axis=1)

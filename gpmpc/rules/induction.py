@@ -82,7 +82,7 @@ def extract_rules(
     Args:
         log: One table or several. Rows that lack the target or an input are left out.
         target: A column of classes or of a quantity.
-        inputs: The signals that rules may test. By default all other numeric columns.
+        inputs: The signals that rules may test. By default the other numeric columns that are mostly filled.
         max_splits: The budget. It gives at most one more rule than this.
         cost: That of a missed event, where a false alarm costs 1. By default the ratio of other rows to events. Or a
             matrix, with a row for each true class and a column for each predicted one, both sorted.
@@ -98,10 +98,7 @@ def extract_rules(
         seed: Settles ties between equally good splits, and the shuffle.
     """
     logs = as_logs(log)
-    if inputs is None:
-        numeric = logs[0].select_dtypes(["number", "bool"])
-        inputs = [name for name in numeric.columns if (name != target or ahead) and numeric[name].nunique() > 1]
-    (inputs,) = distinct_names(inputs=inputs)
+    (inputs,) = distinct_names(inputs=_usable_inputs(logs[0], target, ahead) if inputs is None else inputs)
     if not inputs:
         raise DataError(f"There is no signal to predict {target!r} from. Name some numeric inputs.")
     if target in inputs and not ahead:
@@ -122,8 +119,16 @@ def extract_rules(
         otherwise: Label = float(truth.mean())
     else:
         otherwise = examples.classes[np.bincount(truth[truth != examples.event]).argmax()]
-    rules = Rules(_leaf_rules(tree, examples, codes, truth), examples.target, otherwise, recipe=recipe, tree=tree)
+    leaves = _leaf_rules(tree, examples, codes, truth)
+    rules = Rules(leaves, examples.target, otherwise, recipe=recipe, classes=examples.classes, tree=tree)
     return rules.counted_on(examples, training, held_out)
+
+
+def _usable_inputs(log: pd.DataFrame, target: str, ahead: int) -> list[str]:
+    """A rare laboratory assay would cost all the rows in between."""
+    numeric = (log.dropna(subset=[target]) if target in log else log).select_dtypes(["number", "bool"])
+    usable = (numeric.nunique() > 1) & (numeric.notna().mean() > 0.5)
+    return [name for name in numeric.columns[usable] if name != target or ahead]
 
 
 def _round_thresholds(estimator: Any, coding: Coding, codes: np.ndarray) -> None:

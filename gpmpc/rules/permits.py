@@ -37,6 +37,7 @@ class Permits:
         for name, rate in rate_limits.items():
             self._rates[name] = min(checked_rate(name, rate), self._rates.get(name, math.inf))
         self._narrowed = [name for name in bounds if name in own]
+        self._given = {name: checked_bounds(name, ends) for name, ends in bounds.items()}
         self.authority = {
             name: _shared(name, checked_bounds(name, ends), self._bounds, "authority")
             for name, ends in authority.items()
@@ -53,9 +54,10 @@ class Permits:
         return {name: self.bounds(name, limits) for name in self._narrowed}
 
     def bounds(self, name: str, limits: Limits) -> Range:
-        """An input's hard bounds in a step that was given these `limits`."""
-        own = self._bounds.get(name, UNLIMITED)
-        return checked_bounds(name, overridden(name, limits, own)) if name in limits else own
+        """An input's hard bounds in a step. Its `limits` replace the controller's, but not the supervisor's."""
+        own, given = self._bounds.get(name, UNLIMITED), self._given.get(name, UNLIMITED)
+        low, high = checked_bounds(name, overridden(name, limits, own)) if name in limits else own
+        return clipped(low, given), clipped(high, given)
 
     def reach(self, name: str, last: float | None, limits: Limits) -> Range:
         """The values that the hard limits allow in this step."""
@@ -72,8 +74,9 @@ class Permits:
         least, most = self.authority.get(name, UNLIMITED)
         slowest, fastest = self.reach(name, last, limits)
         low, high = min(ends[0], most, fastest), max(ends[1], least, slowest)
-        if ends[0] == ends[1]:
-            low = high = clipped(clipped(ends[0], (least, most)), (slowest, fastest))
+        # An override from beyond the authority is a limit, lest it pull an input that is out there the wrong way.
+        if least <= ends[0] == ends[1] <= most:
+            low = high = clipped(ends[0], (slowest, fastest))
         bounds = self.bounds(name, limits)
         return clipped(low, bounds), clipped(high, bounds)
 

@@ -12,7 +12,7 @@ from gpmpc.data.faults import far_outside, is_code
 from gpmpc.data.files import PathLike
 from gpmpc.data.preparation import as_logs
 from gpmpc.data.signals import signal_values
-from gpmpc.errors import DataError, SettingsError, require_count, require_finite, require_known
+from gpmpc.errors import DataError, SettingsError, require_count, require_finite, require_known, unknown
 from gpmpc.rules.examples import Examples
 from gpmpc.rules.rule import Evidence, Label, Rule
 from gpmpc.rules.target import Target
@@ -56,6 +56,7 @@ class Rules:
 
     Attributes:
         target: What they predict. A name alone stands for a column whose class 1 is the event.
+        classes: The outcomes that a rule may have. By default the event and `otherwise`, or without an event any.
         spreads: By signal, the standard deviation in training, by which changes are compared.
         tree: Where they came from, unless they were loaded or written by hand.
     """
@@ -65,6 +66,7 @@ class Rules:
     otherwise: Label = 0
     spreads: Mapping[str, float] = field(default_factory=dict)
     recipe: Recipe | None = None
+    classes: Sequence[Label] = ()
     tree: "Tree | None" = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
@@ -77,11 +79,16 @@ class Rules:
             raise SettingsError(f"Two rules are named {twice[0]}. Rename one.")
         if self.otherwise == self.target.event:
             raise SettingsError(f"otherwise is {self.otherwise!r}, the event. Only a rule can raise an alarm.")
+        object.__setattr__(self, "classes", tuple(self.classes))
+        classes = self.classes or (() if self.target.event is None else (self.target.event, self.otherwise))
         textual = isinstance(self.otherwise if self.target.event is None else self.target.event, str)
         for name, outcome in [*((f"Rule {rule.name}", rule.outcome) for rule in self), ("otherwise", self.otherwise)]:
             if isinstance(outcome, str) != (textual and not self.target.regression):
                 kind = "text in quotes" if textual else "a number"
                 raise SettingsError(f"{name} has the outcome {outcome!r}, but that of {self.target} is {kind}.")
+            # A misspelt event would be a rule that never raises its alarm.
+            if classes and outcome not in classes:
+                raise SettingsError(f"{name}: {unknown(outcome, classes, 'outcome')}")
 
     def __iter__(self) -> Iterator[Rule]:
         return iter(self.rules)

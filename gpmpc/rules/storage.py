@@ -50,6 +50,7 @@ class _File(_Finite):
     target: Target
     rules: list[_Rule]
     otherwise: Label = 0
+    classes: list[Label] = []
     spreads: dict[str, NonNegativeFloat] = {}
     recipe: Recipe | None = None
     counts: dict[str, _Counts] = {}
@@ -63,6 +64,7 @@ def write_rules(rules: Rules, path: PathLike) -> None:
         "target": {key: value for key, value in vars(rules.target).items() if value is not None},
         "rules": [_written(rule) for rule in rules],
         "otherwise": rules.otherwise,
+        "classes": rules.classes,
         "spreads": dict(rules.spreads),
         "recipe": rules.recipe,
         "counts": {
@@ -87,7 +89,8 @@ def read_rules(path: PathLike) -> Rules:
         if content.get("version") != VERSION:
             raise GpmpcError(f"it has version {content.get('version')}, and this gpmpc reads {VERSION}. Upgrade gpmpc.")
         file = _File.model_validate(content)
-        return Rules([_read(rule, file) for rule in file.rules], file.target, file.otherwise, file.spreads, file.recipe)
+        rules = [_read(rule, file) for rule in file.rules]
+        return Rules(rules, file.target, file.otherwise, file.spreads, file.recipe, file.classes)
     except json.JSONDecodeError as error:
         cause = f"it is not JSON: {error}. Check the commas and quotes, and write numbers with a decimal point."
     except ValidationError as error:

@@ -72,7 +72,9 @@ class Supervisor:
         own = self._inner.inputs if self._inner else {}
         self._permits = permits = Permits(own, by_name(bounds), by_name(rate_limits), by_name(authority))
         overridden = (name for action in self.actions.values() for name in action.override)
-        self._named_inputs = {*permits.hard, *permits.authority, *overridden}
+        # A controller that makes no input known has no limit on an output either.
+        limited = (name for action in self.actions.values() for name in action.limits if self._inner and not own)
+        self._named_inputs = {*permits.hard, *permits.authority, *overridden, *limited}
         self._check(clearance)
         avoided = [rules[name] for name, action in self.actions.items() if action.avoid]
         self._avoidance = Avoidance(self.controller, rules, avoided, permits, clearance) if avoided else None
@@ -104,7 +106,7 @@ class Supervisor:
 
     def _start(self, inputs: dict[str, float]) -> None:
         self._last, self._decided, self._amended = inputs, set(self._named_inputs), False
-        self._watch = Watch(self.rules, self.actions, self._permits.authority, self._debounce, self.fallback == "keep")
+        self._watch = Watch(self.rules, self.actions, self._permits.authority, self._debounce, self.fallback)
         self._journal = Journal()
         self.in_force: list[str] = []
         if self._avoidance:
@@ -126,7 +128,7 @@ class Supervisor:
         corridors = self._corridors(in_force, limits)
         narrowed = self._permits.narrowed(limits) | {name: ends for name, (_, ends) in corridors.items()}
         decision = self.controller.step(
-            readings,
+            readings | {name: math.nan for name in self._watch.unread if name in readings},
             applied=dict(self._last) if applied is not None or self._amended else None,
             targets=by_name(targets) | ruled_targets(in_force, journal) or None,
             limits={**ruled_limits(in_force, limits, self._decided, journal), **narrowed} or None,
@@ -174,8 +176,7 @@ class Supervisor:
         watch.take(readings, self._last)
         for name in watch.unread:
             self._journal.note(self.fallback, "fallback for", name)
-        forced = self.fallback if watch.unread else None
-        self.in_force = [name for name, latch in watch.latches.items() if latch.on or name == forced]
+        self.in_force = watch.in_force()
         for name in self.in_force:
             self._journal.note(name, "alarm", self.actions[name].alarm or self.rules[name].condition)
         return {name: self.actions[name] for name in self.in_force}
@@ -183,17 +184,15 @@ class Supervisor:
     def _corridors(self, in_force: Mapping[str, Action], limits: Limits) -> dict[str, tuple[str, Range]]:
         """By input: the first rule that narrows its range, and the range that all leave it."""
         permits, last = self._permits, self._last
-        if self._watch.unread and self.fallback == "hold":
-            held = {name: clipped(last[name], permits.bounds(name, limits)) for name in last if name in self._decided}
-            return {name: (self.fallback, (value, value)) for name, value in held.items()}
-        wishes = wished_ranges(in_force, self._decided)
-        for rule in redirecting(in_force, self._decided)[:1]:
-            for name, (low, _) in permits.authority.items():
-                wishes.setdefault(name, {}).setdefault(rule, permits.leeway(name, (last.get(name, low),) * 2))
-        return {
-            name: (next(iter(by_rule)), permits.corridor(name, by_rule.values(), last.get(name), limits))
-            for name, by_rule in wishes.items()
-        }
+        wishes, corridors = wished_ranges(in_force, self._decided), {}
+        # What the controller does for a rule's sake is bound by the authority, before any other wish.
+        aiming = redirecting(in_force, self._decided)[:1]
+        bound = {name: permits.leeway(name, (last.get(name, low),) * 2) for name, (low, _) in permits.authority.items()}
+        for name in wishes | (bound if aiming else {}):
+            own, first = wishes.get(name, {}), [bound[name]] if aiming and name in bound else []
+            ends = permits.corridor(name, [*first, *own.values()], last.get(name), limits)
+            corridors[name] = [*own, *aiming][0], ends
+        return corridors
 
     def _amend(
         self, decision: Decision, corridors: Mapping[str, tuple[str, Range]], limits: Limits
@@ -203,8 +202,13 @@ class Supervisor:
         omitted = {name: ends[0] for name, (_, ends) in corridors.items()}
         omitted |= {name: value for name, value in last.items() if name in self._named_inputs}
         for name, own in (omitted | decision.inputs).items():
+            # A plain function answers a missing reading with NaN.
+            own = last[name] if self._watch.unread and name in last and pd.isna(own) else own
             require_finite(own, f"The controller's value for {name!r}")
             rule, ends = corridors.get(name, ("", UNLIMITED))
+            if self._watch.falls_back_on("hold") and name in last:
+                held = clipped(last[name], ends if rule else permits.bounds(name, limits))
+                rule, ends = rule or self.fallback, (held, held)
             reach, pinned = permits.reach(name, last.get(name), limits), ends[0] == ends[1]
             ranges[name] = ends if rule else permits.bounds(name, limits)
             allowed[name] = clipped(ends[0], reach), clipped(ends[1], reach)

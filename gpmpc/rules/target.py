@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gpmpc.data.faults import sound_values
-from gpmpc.data.records import row_times, steps_for
+from gpmpc.data.records import stretch_numbers
 from gpmpc.errors import DataError, SettingsError, require_count, require_finite, require_known, unknown
 from gpmpc.rules.rule import Label
 
@@ -69,8 +69,7 @@ class Target:
         now = self._now(log)
         if not self.ahead:
             return now
-        jumps = np.abs(np.diff(row_times(log), prepend=np.nan) / steps_for(log, None)[0] - 1)
-        by_record = now.groupby(np.cumsum(~(jumps < 0.5)))
+        by_record = now.groupby(stretch_numbers(log))
         if self.event is None:
             return by_record.shift(-self.ahead)
         coming = pd.concat([by_record.shift(-step) for step in range(1, self.ahead + 1)], axis=1)
@@ -100,9 +99,13 @@ class Target:
         column = log.get(self.column)
         if isinstance(column, pd.Series) and not (self.regression or self._limits):
             column = column.reset_index(drop=True).astype(object)
-            if pd.api.types.infer_dtype(column) in ("string", "boolean", "mixed-integer"):
-                text = pd.api.types.infer_dtype(column) != "boolean"
-                return column.map(lambda label: str(label).strip() or None, na_action="ignore") if text else column
+            if (kind := pd.api.types.infer_dtype(column)) == "boolean":
+                return column
+            if kind in ("string", "mixed", "mixed-integer"):
+                # A stray "Bad" among numbers is a missing value, and no class.
+                if (numbers := pd.to_numeric(column, errors="coerce")).count() > column.count() / 2:
+                    return numbers.astype(float)
+                return column.map(lambda label: str(label).strip() or None, na_action="ignore")
         values = pd.Series(sound_values(log, [self.column])[:, 0])
         if not self._limits:
             return values

@@ -24,6 +24,9 @@ UPPER_QUARTILE = 1.15 * math.sqrt(6)
 HYSTERESIS, LARGEST_LAG = 2.5, 3.0
 """In standard deviations of the noise."""
 
+COARSEST = 0.25
+"""A sensor's smallest change is its resolution if it is under this share of the signal's spread."""
+
 
 class Gauge:
     """One signal, with its noise filtered out.
@@ -32,21 +35,23 @@ class Gauge:
         value: NaN before the first reading. It never lags a reading by more than noise could explain.
     """
 
-    def __init__(self, smoothing: float, hysteresis: float | None) -> None:
-        self._smoothing, self._hysteresis = smoothing, hysteresis
-        self.value, self._noise = math.nan, 0.0
+    def __init__(self, smoothing: float, hysteresis: float | None, spread: float) -> None:
+        self._smoothing, self._hysteresis, self._coarsest = smoothing, hysteresis, COARSEST * spread
+        self.value, self._noise, self._resolution = math.nan, 0.0, 0.0
         self._recent: deque[float] = deque(maxlen=2)
         self._bends: deque[float] = deque(maxlen=REMEMBERED)
 
     @property
     def hysteresis(self) -> float:
         """How far the value must be back across a threshold to release a rule."""
-        return HYSTERESIS * self._noise if self._hysteresis is None else self._hysteresis
+        return max(HYSTERESIS * self._noise, 1.01 * self._resolution) if self._hysteresis is None else self._hysteresis
 
     def take(self, reading: float, *, exact: bool) -> None:
         """An `exact` one, such as an input's, is not filtered."""
         if len(self._recent) == 2:
             self._bends.append(abs(reading - 2 * self._recent[1] + self._recent[0]))
+        if self._recent and not exact and 0 < (change := abs(reading - self._recent[-1])) < self._coarsest:
+            self._resolution = min(self._resolution or change, change)
         self._recent.append(reading)
         if len(self._bends) >= LEAST_REMEMBERED:
             self._noise = sorted(self._bends)[3 * (len(self._bends) - 1) // 4] / UPPER_QUARTILE
@@ -101,19 +106,24 @@ class Watch:
     """Follows a rule set's signals through one run.
 
     Attributes:
-        latches: By name, for the rules that have an action.
-        threats: Likewise for the avoided ones, without their conditions on `adjustable` inputs. A region must be
-            avoided before the plant is in it: as soon as all holds that those inputs cannot change.
         unread: The signals that had no reading in this step.
     """
 
     def __init__(
-        self, rules: Rules, actions: Mapping[str, Action], adjustable: Collection[str], debounce: Debounce, keep: bool
+        self,
+        rules: Rules,
+        actions: Mapping[str, Action],
+        adjustable: Collection[str],
+        debounce: Debounce,
+        fallback: str,
     ) -> None:
-        self._rules, self._keep, times = rules, keep, (debounce.delay, debounce.dwell)
-        self._gauges = {name: Gauge(debounce.smoothing, debounce.hysteresis.get(name)) for name in rules.signals}
-        self.latches = {name: Latch(rules[name].when, *times) for name in actions}
-        self.threats = {
+        self._rules, self._fallback, times = rules, fallback, (debounce.delay, debounce.dwell)
+        self._gauges = {
+            name: Gauge(debounce.smoothing, debounce.hysteresis.get(name), rules.scale(name)) for name in rules.signals
+        }
+        self._latches = {name: Latch(rules[name].when, *times) for name in actions}
+        # A region must be avoided before the plant is in it: as soon as all holds that the inputs cannot change.
+        self._threats = {
             name: Latch({signal: ends for signal, ends in rules[name].when.items() if signal not in adjustable}, *times)
             for name, action in actions.items()
             if action.avoid
@@ -131,17 +141,30 @@ class Watch:
             # A signal that has never been given is an input that has yet to be decided.
             elif name in known or not math.isnan(gauge.value):
                 self.unread.append(name)
-        for latch in (*self.latches.values(), *self.threats.values()):
+        for latch in (*self._latches.values(), *self._threats.values()):
             latch.update(self._gauges, self._unknown)
+
+    def in_force(self) -> list[str]:
+        """The rules' names, in the order of their actions."""
+        return [name for name, latch in self._latches.items() if latch.on or self.falls_back_on(name)]
+
+    def threatens(self, rule: str) -> bool:
+        """Whether all of an avoided rule holds, apart from its conditions on the adjustable inputs."""
+        return self._threats[rule].on or self.falls_back_on(rule)
+
+    def falls_back_on(self, fallback: str) -> bool:
+        """Whether a reading is missing, and selects this."""
+        return bool(self.unread) and fallback == self._fallback
 
     def point(self, inputs: Readings) -> Array:
         """The rules' signals with these inputs. While a threat is latched, its signals count as inside its region."""
         values = {name: math.nan if name in self._unknown else gauge.value for name, gauge in self._gauges.items()}
-        for latch in reversed(self.threats.values()):
-            for name, (above, at_most) in latch.when.items() if latch.on else ():
-                values[name] = min(max(values[name], math.nextafter(above, math.inf)), at_most)
+        for rule, latch in reversed(self._threats.items()):
+            for name, (above, at_most) in latch.when.items() if self.threatens(rule) else ():
+                known = 0.0 if math.isnan(values[name]) else values[name]
+                values[name] = min(max(known, math.nextafter(above, math.inf)), at_most)
         return np.array([inputs.get(name, value) for name, value in values.items()])
 
     @property
     def _unknown(self) -> list[str]:
-        return [] if self._keep else self.unread
+        return [] if self._fallback == "keep" else self.unread

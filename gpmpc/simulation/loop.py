@@ -1,17 +1,18 @@
 """The closed loop."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 import pandas as pd
 
+from gpmpc.control.actuators import Bounds, checked_bounds, checked_rate, within_limits
 from gpmpc.control.chance import Constraint
 from gpmpc.control.objective import Term
 from gpmpc.control.protocol import Controller, Decision, Policy, as_controller
-from gpmpc.control.readings import merged_inputs
+from gpmpc.control.readings import by_name, merged_inputs
 from gpmpc.dynamics.model import Model
-from gpmpc.errors import SettingsError, require_count
+from gpmpc.errors import SettingsError, require_count, require_known
 from gpmpc.simulation.plant import Plant, require_plant
 from gpmpc.simulation.process import Process
 from gpmpc.simulation.run import Run, predicted_names
@@ -27,6 +28,8 @@ def simulate(
     scenario: str | Scenario | None = None,
     objective: Iterable[Term] | None = None,
     constraints: Iterable[Constraint] | None = None,
+    bounds: Bounds | None = None,
+    rate_limits: Mapping[str, float] | None = None,
     history: pd.DataFrame | None = None,
     reveal: bool = False,
     each_step: Callable[[], None] | None = None,
@@ -41,6 +44,8 @@ def simulate(
         scenario: One of the plant's by name, or a new one. By default the plant's first.
         objective: What the run's `cost` sums. By default the controller's own, if it has one.
         constraints: What the run's violation rates count. By default the controller's own.
+        bounds: By input, where it saturates, within the plant's own bounds. The controller is told what was applied.
+        rate_limits: Likewise, its largest change in a step.
         history: The log before the run, for the controller's `reset`.
         reveal: Tell the controller every disturbance, the true state and each assay at once, as `oracle_model` needs.
         each_step: Called before every step.
@@ -51,7 +56,7 @@ def simulate(
     _require_same_step(controller, physics.dt)
     process = Process(plant, plant.scenario(scenario), steps, seed, reveal)
     names, inputs = list(physics.inputs), list(physics.inputs.values())
-    bounds = [plant.bounds[name] for name in names]
+    hard = _hard_limits(plant, by_name(bounds), by_name(rate_limits))
     controller.reset(dict(physics.inputs), history)
 
     applied, rows = None, []
@@ -67,7 +72,7 @@ def simulate(
         if not isinstance(decision, Decision):
             raise SettingsError(f"The controller's step returned {decision!r}. Return gpmpc.Decision(inputs).")
         wanted = merged_inputs(names, inputs, decision.inputs)
-        inputs = [min(max(value, low), high) for value, (low, high) in zip(wanted, bounds, strict=True)]
+        inputs = [within_limits(value, last, *own) for value, last, own in zip(wanted, inputs, hard, strict=True)]
         applied = None if inputs == wanted else dict(zip(names, inputs, strict=True))
         process.advance(inputs)
         rows.append([*inputs, decision.ok, decision.status, milliseconds])
@@ -90,6 +95,15 @@ def simulate(
         tuple(getattr(controller, "constraints", ()) if constraints is None else constraints),
         process.trip,
     )
+
+
+def _hard_limits(plant: Plant, bounds: Bounds, rates: Mapping[str, float]) -> list[tuple[float, float, float]]:
+    require_known([*bounds, *rates], plant.physics.inputs, "input")
+    hard = []
+    for name in plant.physics.inputs:
+        low, high = np.clip(checked_bounds(name, bounds.get(name, plant.bounds[name])), *plant.bounds[name]).tolist()
+        hard.append((low, high, checked_rate(name, rates.get(name, np.inf))))
+    return hard
 
 
 def _require_same_step(controller: Controller, dt: float) -> None:

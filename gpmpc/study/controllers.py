@@ -52,7 +52,8 @@ def _unsupervised(trial: "Trial", settings: ControllerSettings, risk: float | No
         case OperatorSettings():
             return trial.plant(seed).operator_for(seed, **settings.habits)
         case OwnSettings():
-            return own_controller(trial.sources.resolved(settings.kind), settings.arguments, _offers(trial, seed))
+            named = trial.sources.resolved(settings.kind, afresh=True)
+            return own_controller(named, settings.arguments, _offers(trial, seed))
         case PIDSettings():
             loops = [Loop(**loop.options()) for loop in settings.loops or ()]
             return PID(loops, bounds=trial.bounds, rate_limits=trial.study.control.rate_limits, hold=settings.hold)

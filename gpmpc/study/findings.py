@@ -18,7 +18,7 @@ from gpmpc.study.exports import write_csv, write_latex
 from gpmpc.study.file import located
 from gpmpc.study.folder import delivered
 from gpmpc.study.provenance import digest, table_digest, versions
-from gpmpc.study.results import FORMAT, RECORD, TABLES, TRAJECTORIES, VERSION, Results
+from gpmpc.study.results import FORMAT, RECORD, TABLES, TRAJECTORIES, VERSION, Results, written_in
 from gpmpc.study.settings.paths import plain
 from gpmpc.study.settings.study import Study, TuningSettings
 from gpmpc.study.trajectories import join_trajectories
@@ -28,7 +28,6 @@ from gpmpc.study.verdicts import Standing, standings
 
 MOST_PRINTED = 12
 FOR_PAPERS = ("ranking", "comparisons", "risks", "prices", "tuning")
-FILES = [*(f"{name}.csv" for name in TABLES), "rules.json", "figures", "tables", RECORD, TRAJECTORIES]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,9 +88,16 @@ class Findings(Results):
         """The means, the verdicts, why runs failed, and how many runs there were."""
         lines = [repr(self), "", *(f"{each.title}: {each.headline()}" for each in self.standings[:MOST_PRINTED])]
         if len(self.failures):
-            causes = self.failures.drop_duplicates("controller")[["controller", "failure"]]
+            causes = self.failures[["controller", "failure"]].drop_duplicates().groupby("controller").head(3)
             lines += [f"{name} failed with {cause}" for name, cause in causes.itertuples(index=False)]
-        return "\n".join([*lines, "Runs: {made} made, and {reused} taken from the cache.".format(**self.counts)])
+            lines.append("failures.csv tells where. Failed runs are cached too, and --retry-failed makes them again.")
+        return "\n".join(
+            [
+                *lines,
+                *self.trial.unmet_events(),
+                "Runs: {made} made, and {reused} taken from the cache.".format(**self.counts),
+            ]
+        )
 
     def example(self, case: Case) -> Run | None:
         """The run of seed 0, unless it crashed."""
@@ -107,10 +113,9 @@ class Findings(Results):
         # Only the process that reports needs matplotlib.
         from gpmpc.study.report import render_report
 
-        with delivered(Path(folder), FILES) as delivery:
+        with delivered(Path(folder), written_in(Path(folder))) as delivery:
             draft = delivery.draft
             (draft / "report.html").write_text(render_report(self, draft / "figures"), encoding="utf-8")
-            (draft / RECORD).write_text(json.dumps(self.record, indent=2, ensure_ascii=False), encoding="utf-8")
             for name in TABLES:
                 if len(table := getattr(self, name)):
                     write_csv(table, draft / f"{name}.csv")
@@ -118,8 +123,10 @@ class Findings(Results):
                         write_latex(table, draft / "tables" / f"{name}.tex")
             self._join(draft / TRAJECTORIES)
             self.trial.model.save(draft / "model.gpmpc")
-            if self.study.rules:
+            if self.study.rules and not self.study.rules.path:
                 self.trial.rules_with().save(draft / "rules.json")
+            record = self.record | {"written": delivery.files()}
+            (draft / RECORD).write_text(json.dumps(record, indent=2, ensure_ascii=False), encoding="utf-8")
         return delivery.earlier
 
     def _join(self, path: Path) -> None:
@@ -137,9 +144,10 @@ class Findings(Results):
 def _record(study: Study, cases: list[Case]) -> dict[str, Any]:
     settings, trials = plain(study.options("folder")), dict.fromkeys(case.trial for case in cases)
     sources = cases[0].trial.sources
-    files = {name: digest(sources.contents[paths[0]]) for name, paths in sources.places.items()}
+    files = {name: sources.hashes[str(paths[0])] for name, paths in sources.places.items()}
+    for log in filter(None, (trial.study.log for trial in trials)):
+        files[log.path.name] = sources.hashes[str(located(log.path, study.folder))]
     if study.log:
-        files[study.log.path.name] = digest(located(study.log.path, study.folder).read_bytes())
         settings["log"]["path"] = study.log.path.name
     tuning_seeds = (study.tuning or TuningSettings()).seeds * any(case.tuning for case in cases)
     record = {

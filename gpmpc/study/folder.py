@@ -20,6 +20,10 @@ class Delivery:
     draft: Path
     earlier: Path | None = None
 
+    def files(self) -> list[str]:
+        """Those in the draft, by their paths from it."""
+        return sorted(path.relative_to(self.draft).as_posix() for path in self.draft.rglob("*") if path.is_file())
+
 
 @contextmanager
 def delivered(folder: Path, kin: Sequence[str] = ()) -> Iterator[Delivery]:
@@ -34,12 +38,16 @@ def delivered(folder: Path, kin: Sequence[str] = ()) -> Iterator[Delivery]:
             shutil.rmtree(draft, ignore_errors=True)
     with TemporaryDirectory(dir=folder, prefix=f".draft-{os.getpid()}-") as name:
         yield (delivery := Delivery(Path(name)))
-        files = [file.name for file in delivery.draft.iterdir()]
-        delivery.earlier = _set_aside(
-            folder, list({*files, *(kin if any((folder / file).exists() for file in files) else ())})
-        )
-        for file in files:
-            (delivery.draft / file).rename(folder / file)
+        files = delivery.files()
+        delivery.earlier = _set_aside(folder, sorted({*files, *kin}))
+        _move(files, delivery.draft, folder)
+
+
+def _move(files: list[str], source: Path, target: Path) -> None:
+    """One by one, since a folder such as `figures` may also hold the user's own."""
+    for file in files:
+        (target / file).parent.mkdir(parents=True, exist_ok=True)
+        (source / file).rename(target / file)
 
 
 def _set_aside(folder: Path, files: list[str]) -> Path | None:
@@ -48,7 +56,5 @@ def _set_aside(folder: Path, files: list[str]) -> Path | None:
         return None
     shelves = (folder / "earlier" / str(number) for number in count(1))
     shelf = next(shelf for shelf in shelves if not shelf.exists())
-    shelf.mkdir(parents=True)
-    for file in existing:
-        (folder / file).rename(shelf / file)
+    _move(existing, folder, shelf)
     return shelf

@@ -49,10 +49,7 @@ def check_names(study: Study, sources: Sources) -> None:
 def materials(studies: Sequence[Study], sources: Sources) -> list[Material]:
     """Each study with its log. Studies that would collect the same one share it."""
     logs: dict[str, tuple[pd.DataFrame, int]] = {}
-    keys = [
-        digest(plain([each.log, each.excitation, each.scenario.get(each.excitation.scenario or "")]))
-        for each in studies
-    ]
+    keys = [digest(plain([each.log, each.excitation, _training_conditions(each)])) for each in studies]
     for study, key in zip(studies, keys, strict=True):
         if key not in logs:
             logs[key] = collected(study, sources)
@@ -120,6 +117,11 @@ def trials(materials: Sequence[Material], sources: Sources, lab: Lab) -> list[Tr
             if own.supervisor:
                 trial.rules_with(own.supervisor.rules)
     return made
+
+
+def _training_conditions(study: Study) -> object:
+    named = study.scenario.get(study.excitation.scenario or "")
+    return [named, *(getattr(own, "base", None) for own in study.scenario.values())]
 
 
 def _learns(own: ControllerSettings, sources: Sources) -> bool:

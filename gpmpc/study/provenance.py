@@ -17,6 +17,7 @@ import pandas as pd
 from gpmpc.errors import SettingsError
 
 LIBRARIES = ("gpmpc", "casadi", "gpytorch", "numba", "numpy", "pandas", "scikit-learn", "scipy")
+PACKAGES = [Path(__file__).parents[2] / name for name in ("gpmpc", "plants")]
 
 
 def digest(content: Any, files: Mapping[str, str] | None = None) -> str:
@@ -45,8 +46,7 @@ def module_digest(name: str) -> str:
 @cache
 def versions() -> dict[str, str]:
     """Of the libraries that bear on a result. gpmpc's own code may change within a version, so it has a hash too."""
-    root = Path(__file__).parents[2]
-    paths = sorted(path for package in ("gpmpc", "plants") for path in (root / package).rglob("*.py"))
+    paths = sorted(path for package in PACKAGES for path in package.rglob("*.py"))
     own = {
         "python": ".".join(platform.python_version_tuple()[:2]),
         "source": digest([digest(path.read_bytes()) for path in paths])[:12],

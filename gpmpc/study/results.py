@@ -1,6 +1,8 @@
 """A study's results as tables, and reading them from their folder."""
 
 import json
+import re
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ from gpmpc.study.exports import read_csv
 
 FORMAT, VERSION = "gpmpc results", 1
 RECORD, TRAJECTORIES = "record.json", "trajectories.parquet"
+WRITTEN = re.compile(r"(\w+/)?[\w-]+\.\w+")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,6 +69,13 @@ class Results:
 
 
 TABLES = [each.name for each in fields(Results) if each.name not in ("record", "folder")]
+
+
+def written_in(folder: Path) -> list[str]:
+    """The files that a study left in a folder, by its record."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return [name for name in json.loads((folder / RECORD).read_bytes())["written"] if WRITTEN.fullmatch(name)]
+    return []
 
 
 def load_results(folder: PathLike) -> Results:

@@ -10,6 +10,7 @@ from gpmpc.study.execution.lab import Lab
 from gpmpc.study.execution.pools import cluster_pool, local_pool
 from gpmpc.study.findings import Findings
 from gpmpc.study.preparation import check_names, curve_materials, materials, trials
+from gpmpc.study.settings.paths import changed
 from gpmpc.study.settings.study import Study
 from gpmpc.study.sources import Sources
 from gpmpc.study.tables import Runs
@@ -47,16 +48,19 @@ def run_study(
     require_count(jobs, "The number of jobs")
     study, tell = study.model_copy(update={"seeds": seeds}), progress or (lambda *_: None)
     points, variants = zip(*study.variants(), strict=True)
-    sources = Sources.of(*variants)
+    # Where the sweep changes the model, all its points are judged by the study's own, whatever their order.
+    refitting = any(path.startswith(("log", "excitation", "model")) for path in study.sweep)
+    judges = [changed(study, {"sweep": {}})] if refitting else []
+    sources = Sources.of(*judges, *variants)
     for variant in variants:
         check_names(variant, sources)
     scratch = None if cache else Scratch()
     folder = scratch.path if scratch else Path(str(cache)).absolute()
 
     with cluster_pool(scheduler) if scheduler else local_pool(jobs) as pool:
-        lab, own = Lab(pool, folder, tell, retry_failed=retry_failed), materials(variants, sources)
-        lessons = curve_materials(own[0], sources)
-        made = trials([*own, *lessons.values()], sources, lab)
+        lab, own = Lab(pool, folder, tell, retry_failed=retry_failed), materials([*judges, *variants], sources)
+        lessons = curve_materials(own[len(judges)], sources)
+        made = trials([*own, *lessons.values()], sources, lab)[len(judges) :]
         cases = [case for trial, point in zip(made, points, strict=False) for case in cases_of(trial, point)]
         cases = all_tuned(checked(cases, lab), lab, tell)
 
@@ -65,7 +69,7 @@ def run_study(
         priced = [case.moved_to(made[0], risk) for case in first if case.controller == study.ours for risk in risks]
         taught = {
             case.moved_to(trial): lesson
-            for lesson, trial in zip(lessons, made[len(own) :], strict=True)
+            for lesson, trial in zip(lessons, made[len(variants) :], strict=True)
             for case in first
             if case.controller in trial.study.controllers and case.scenario == first[0].scenario
         }

@@ -32,20 +32,28 @@ class Sources:
         contents: By path.
         places: By the name that the study gives a file: its path, and then those of the neighbours that it imports.
         digests: By the name of a file or of an object, a hash of all that it depends on.
+        hashes: By path, a hash of the content alone. The log has one too.
     """
 
     contents: dict[Path, bytes] = field(default_factory=dict)
     places: dict[str, list[Path]] = field(default_factory=dict)
     digests: dict[str, str] = field(default_factory=dict)
+    hashes: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, *studies: Study) -> "Sources":
-        """All but the log, which travels as a table."""
+        """The log is only hashed, since it travels as a table."""
         sources = cls()
         for study in studies:
             for key, name in _names(plain(study.options("log", "sweep")), ""):
                 if name not in sources.digests:
                     sources._add(name, name.rpartition(":")[0] if key in NAMING_OBJECTS else name, key, study.folder)
+            if (
+                study.log
+                and (log := located(study.log.path, study.folder)).is_file()
+                and str(log) not in sources.hashes
+            ):
+                sources.hashes[str(log)] = digest(log.read_bytes())
         return sources
 
     def file(self, name: Path | str) -> Path:
@@ -55,12 +63,15 @@ class Sources:
             return path
         return _mirrored(_unpacked(tuple(self.contents.items())).path, path)
 
-    def resolved(self, name: Any) -> Any:
-        """The object that `"file.py:object"` or `"module:object"` names, or any other value as it is."""
+    def resolved(self, name: Any, *, afresh: bool = False) -> Any:
+        """The object that `"file.py:object"` or `"module:object"` names, or any other value as it is.
+
+        With `afresh` a file is executed again, so that its globals keep nothing from an earlier run.
+        """
         if not (isinstance(name, str) and ":" in name):
             return name
         source, _, wanted = name.rpartition(":")
-        if (key := self.digests[name]) not in _LOADED:
+        if (key := self.digests[name]) not in _LOADED or (afresh and name in self.places):
             _LOADED[key] = self._run(name) if name in self.places else _imported(source, key)
         require_known([wanted], [each for each in _LOADED[key] if not each.startswith("__")], f"object in {source}:")
         return _LOADED[key][wanted]
@@ -73,7 +84,8 @@ class Sources:
             raise SettingsError(f"There is no file {path}. Its path counts from the study file's folder.")
         self.places[name] = paths = [path, *(_neighbours(path) if path.suffix == ".py" else ())]
         self.contents.update({each: each.read_bytes() for each in paths if each not in self.contents})
-        self.digests[name] = digest([(each.name, digest(self.contents[each])) for each in paths])
+        self.hashes.update({str(each): digest(self.contents[each]) for each in paths})
+        self.digests[name] = digest([(each.name, self.hashes[str(each)]) for each in paths])
 
     def _run(self, name: str) -> dict[str, Any]:
         path, (own, *neighbours) = self.file(name), self.places[name]

@@ -56,7 +56,7 @@ def tuning_table(runs: Runs) -> pd.DataFrame:
     return pd.DataFrame(
         case.labels | {"setting": path, "value": value, "trials": case.tuning.trials}
         for case in runs
-        if case.tuning
+        if case.tuning and case.tuning.found
         for path, value in case.tuning.values.items()
     )
 

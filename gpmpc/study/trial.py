@@ -24,9 +24,10 @@ from gpmpc.simulation.surrogate import HISTORY_ROWS, plant_from_model
 from gpmpc.study.controllers import build_controller
 from gpmpc.study.holdout import validated
 from gpmpc.study.provenance import digest, table_digest, versions
-from gpmpc.study.settings.controllers import ControllerSettings
+from gpmpc.study.settings.controllers import ControllerSettings, OwnSettings
 from gpmpc.study.settings.learning import RuleSettings, StructureSettings
 from gpmpc.study.settings.paths import plain
+from gpmpc.study.settings.scenarios import ScenarioSettings
 from gpmpc.study.settings.study import Study
 from gpmpc.study.sources import Sources
 from gpmpc.study.subjects import collected, model_options, own_plant, scenario_names, with_scenarios
@@ -159,6 +160,15 @@ class Trial:
         """Those to run."""
         return scenario_names(self.study, self.plant(0))
 
+    def unmet_events(self) -> list[str]:
+        """A warning for each of the study's scenarios in which something is to happen after the runs have ended."""
+        end, defined = self.study.steps * self.plant(0).physics.dt, self.study.scenario
+        return [
+            f"The scenario {name} has an event at the time {latest:g}, but the runs end at {end:g}."
+            for name in self.scenarios()
+            if isinstance(own := defined.get(name), ScenarioSettings) and (latest := own.latest_event) >= end
+        ]
+
     def validate(self) -> Validation:
         """The model's forecasts of the rows after those that it was fitted on."""
         return validated(self.model, self.log, self.training_rows, self.study.control.horizon or 20)
@@ -192,6 +202,8 @@ class Trial:
         each_step: Callable[[], None] | None = None,
     ) -> Run:
         """One controller in one scenario, asked for the study's risks or for this one."""
+        # gpmpc's controllers keep to the task's hard limits by themselves. A user's must not gain by ignoring them.
+        enforced = isinstance(controller, OwnSettings)
         return simulate(
             self.plant(seed),
             build_controller(self, controller, risk, seed),
@@ -200,6 +212,8 @@ class Trial:
             scenario=scenario,
             objective=self.objective,
             constraints=self.constraints(risk),
+            bounds=self.bounds if enforced else None,
+            rate_limits=self.study.control.rate_limits if enforced else None,
             history=self._judge.history if self.study.log else None,
             reveal=controller.kind == "oracle",
             each_step=each_step,

@@ -31,11 +31,12 @@ FIRST_STEP, LAST_STEP = 0.2, 0.01
 
 
 class Tuned(NamedTuple):
-    """The best settings, the values that were searched for, and how many trials that took."""
+    """The best settings, the values that were searched for, how many trials that took, and if any run finished."""
 
     settings: ControllerSettings
     values: dict[str, float]
     trials: int
+    found: bool
 
 
 class _Score(NamedTuple):
@@ -102,8 +103,9 @@ def tuned(
     with suppress(_Spent):
         first = [knob.share() for knob in knobs]
         minimize(loss, first, method="COBYLA", bounds=[(0, 1)] * len(knobs), constraints=limits, options=options)
-    best = dict(zip(paths, min(scores, key=lambda values: scores[values][:3]), strict=True))
-    return Tuned(changed(settings, best), best, len(scores))
+    values = min(scores, key=lambda values: scores[values][:3])
+    best = dict(zip(paths, values, strict=True))
+    return Tuned(changed(settings, best), best, len(scores), scores[values].failed < budget.seeds)
 
 
 def _scored(trial: Trial, outcomes: list[Outcome]) -> _Score:

@@ -168,3 +168,26 @@ def test_rules_are_ranked_by_utility_or_by_a_function():
 def test_mistakes_are_named(change, options, words):
     with pytest.raises(ValueError, match=words):
         extract_rules(planted(500).assign(**change), **{"target": "trip"} | options)
+
+
+def test_a_sparse_column_or_a_stray_word_costs_no_other_rows():
+    x = np.random.default_rng(0).random(500)
+    log = pd.DataFrame({"x": x, "assay": np.where(np.arange(500) % 25, np.nan, x), "y": (x > 0.8).astype(int)})
+    log = log.astype({"y": object})
+    log.loc[3, "y"] = "Bad"
+    rules = gpmpc.extract_rules(log, target="y", holdout=0)
+    assert (rules.recipe.inputs, rules.classes, rules.table()["rows"].sum()) == (("x",), (0, 1), 499)
+
+
+def test_a_misspelt_event_is_refused():
+    with pytest.raises(ValueError, match="Did you mean 'Bypass'"):
+        gpmpc.Rules([gpmpc.Rule("r", {"x": (0, None)}, "Bypas")], gpmpc.Target("state", event="Bypass"), "Normal")
+
+
+def test_distilling_takes_no_gap_for_a_move_and_holds_what_never_moved():
+    y = np.random.default_rng(0).choice([-1.0, 1.0], 400)
+    times = np.arange(400.0) + 1000 * (np.arange(400) >= 200)
+    log = pd.DataFrame({"y": y, "u": np.cumsum(0.1 * y) + 50 * (times > 500), "w": 2.0}, times)
+    policy = gpmpc.distill(log, inputs=["u", "w"], signals=["y"], max_splits=1)
+    assert sorted(rule.outcome for rule in policy.rules["u"]) == pytest.approx([-0.1, 0.1])
+    assert policy.step({"y": 1.0}, applied={"u": 10.0}, limits={"u": (None, 10.05)}).inputs == {"u": 10.05, "w": 2.0}

@@ -199,3 +199,50 @@ def test_supervisors_nest():
 def test_mistakes_are_named_by_the_first_step(options, words):
     with pytest.raises(ValueError, match=words):
         Supervisor(pi(), **{"rules": HOT} | options).step({"y": 0.0})
+
+
+def test_a_way_out_beyond_the_rate_limit_is_taken_over_several_steps():
+    supervisor = Supervisor(Fixed({"u": 1.0}), CORNER, authority={"u": (0, 2)}, rate_limits={"u": 0.2}, **RAW)
+    assert inputs_for(supervisor, [0, 2, 2, 2, 2, 0]) == pytest.approx([1, 0.8, 0.6, 0.5, 0.5, 0.7], abs=1e-3)
+    assert "no escape" not in set(supervisor.log["action"])
+
+
+@pytest.mark.parametrize("fallback", ["keep", "release", "hold"])
+def test_a_dead_sensors_code_does_not_reach_the_controller(fallback):
+    supervisor = Supervisor(lambda readings: {"u": -readings["y"]}, HOT, fallback=fallback)
+    assert inputs_for(supervisor, [0.5, -9999, np.nan, 0.2]) == [-0.5, -0.5, -0.5, -0.2]
+
+
+def test_an_override_from_beyond_the_authority_never_moves_an_input_the_other_way():
+    supervisor = Supervisor(Fixed({"u": 0.1}), HOT, Action(override={"u": 0.0}), authority={"u": (0.2, 2)})
+    assert inputs_for(supervisor, [2]) == [0.1]
+
+
+def test_a_rule_as_the_fallback_is_avoided():
+    supervisor = Supervisor(Fixed({"u": 1.0}), CORNER, authority={"u": (0, 2)}, fallback="corner", **RAW)
+    assert inputs_for(supervisor, [0, np.nan, 0]) == pytest.approx([1, 0.5, 1], abs=1e-3)
+
+
+def test_holding_starts_from_the_reset_and_yields_to_an_override():
+    rules = Rules([*HOT, Rule("full", {"z": (1.0, None)}, 1)], "trip")
+    supervisor = Supervisor(Fixed({"u": 1.0, "w": 1.0}), rules, {"full": Action(override={"u": 0.0})}, fallback="hold")
+    supervisor.reset({"u": 0.4, "w": 0.3})
+    assert supervisor.step({"y": np.nan, "z": 0}).inputs == {"u": 0.4, "w": 0.3}
+    assert supervisor.step({"y": np.nan, "z": 2}).inputs == {"u": 0.0, "w": 0.3}
+
+
+def test_a_steps_limits_do_not_widen_the_supervisors_bounds():
+    supervisor = Supervisor(Fixed({"u": 5.0}), HOT, bounds={"u": (0, 2)})
+    assert supervisor.step({"y": 0}, limits={"u": (-9, 9)}).inputs == {"u": 2}
+
+
+def test_a_limit_on_an_input_needs_no_bounds():
+    assert inputs_for(Supervisor(lambda _: {"u": 1.0}, HOT, Action(limits={"u": (None, 0.3)})), [0, 2]) == [1, 0.3]
+    with pytest.raises(ValueError, match="Unknown input 'v'"):
+        inputs_for(Supervisor(lambda _: {"u": 1.0}, HOT, Action(limits={"v": (None, 0.3)})), [0])
+
+
+def test_a_coarse_sensor_that_seldom_flips_at_a_threshold_does_not_chatter():
+    readings = 1 + 0.01 * (np.random.default_rng(0).random(2000) < 0.04)
+    supervisor = Supervisor(Fixed({"u": 1.0}), HOT, Action(override={"u": 0.0}))
+    assert np.count_nonzero(np.diff(inputs_for(supervisor, [*readings, 0.9]))) == 2

@@ -147,7 +147,7 @@ def test_odd_names_stay_text_in_every_page_figure_table_and_file_name(tmp_path):
     pd.testing.assert_frame_equal(loaded.metrics, results.metrics, check_dtype=False, check_exact=True)
     steps = loaded.trajectories(controller="../x", seed=1)
     assert (len(steps), steps["../x"].iloc[0]) == (60, 0.1)
-    assert loaded.record == results.record
+    assert results.record.items() <= loaded.record.items()
 
 
 def test_a_disturbance_is_replayed_from_a_log_at_the_plants_step(tmp_path, tank):

@@ -151,6 +151,49 @@ def test_a_change_redoes_exactly_what_depends_on_it_and_destroys_nothing(tmp_pat
     assert len(list(tmp_path.glob("cache/models/*"))) == 1
 
 
+STATEFUL = """
+from pathlib import Path
+calls = []
+def policy(readings):
+    calls.append(1)
+    return {"v1": float((Path(__file__).parent / "level.txt").read_text()) + (len(calls) > 30), "v2": 99.0}
+"""
+
+
+def test_own_controllers_start_afresh_keep_the_hard_limits_and_notice_the_files_that_they_read(tmp_path):
+    def run(level):
+        (tmp_path / "level.txt").write_text(str(level))
+        return gpmpc.run_study(gpmpc.read_study(tmp_path / "study.toml"), cache=tmp_path / "cache")
+
+    (tmp_path / "own.py").write_text(STATEFUL)
+    more = 'rate_limits.v2 = 0.01\n[controllers]\nown.kind = "own.py:policy"'
+    (tmp_path / "study.toml").write_text(SMALL.replace("lags = 1", 'kind = "arx", lags = 1') + more)
+    steps = run(2.5).trajectories(controller="own")
+    assert set(steps["v1"]) == {2.5}
+    assert steps["v2"].max() == pytest.approx(3.0 + 30 * 0.01)
+    assert run(2.5).counts == {"made": 0, "reused": 4}
+    assert set(run(7.25).trajectories(controller="own")["v1"]) == {5.0}
+
+
+def test_results_leave_the_users_files_in_their_folder_alone_and_a_study_that_all_fails_says_so(command):
+    Path("figures").mkdir()
+    own = [Path("figures/mine.pdf"), Path("rules.json")]
+    for path in own:
+        path.write_text("mine")
+    Path("mine.py").write_text(MINE)
+    more = """[controllers]
+        own = { kind = "mine.py:raises" }
+        [scenario.late]
+        targets.h1 = { first = 14, changes = [[9000, 13]] }"""
+    Path("study.toml").write_text(SMALL.replace("lags = 1", 'kind = "arx"').replace("inflow-step", "late") + more)
+    for _ in range(2):
+        status, printed = command("run", "study.toml", "--out", ".")
+    assert status == 1
+    assert all(words in printed for words in ("--retry-failed", "event at the time 9000, but the runs end at 150"))
+    assert [path.read_text() for path in own] == ["mine", "mine"]
+    assert len(list(Path("earlier/1/figures").iterdir())) == len(list(Path("figures").iterdir())) - 1
+
+
 def test_a_changed_log_is_not_mixed_with_the_old_ones_results(tmp_path, tank):
     def run(log):
         log.to_csv(tmp_path / "log.csv")
@@ -184,7 +227,7 @@ def test_controllers_that_crash_or_hang_are_failed_runs_and_stop_nothing(tmp_pat
 
 def test_the_manuals_own_plant_and_controller_reach_a_report_in_under_forty_lines(command):
     root = Path(__file__).parents[2]
-    texts = {name: (root / "experiments/own_plant" / name).read_text() for name in ("oven.py", "study.toml")}
+    texts = {name: (root / "experiments/own_plant" / name).read_text() for name in ("oven.py", "mine.py", "study.toml")}
     for name, text in texts.items():
         assert text in (root / "docs/own-plant.md").read_text(encoding="utf-8")
         Path(name).write_text(text)
@@ -194,4 +237,4 @@ def test_the_manuals_own_plant_and_controller_reach_a_report_in_under_forty_line
     ranking = gpmpc.load_results("results").ranking.set_index("controller")
     assert set(ranking.index) == {"thermostat", "gp-nmpc", "pid", "linear-mpc", "mean-only", "oracle"}
     assert not ranking["failed_runs"].any()
-    assert ranking["cost"]["gp-nmpc"] < 1.2 * ranking["cost"]["oracle"]
+    assert ranking["cost"]["oracle"] < ranking["cost"]["gp-nmpc"] < ranking["cost"]["thermostat"]

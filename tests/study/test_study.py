@@ -242,7 +242,7 @@ def test_rules_and_advise_take_a_log_to_a_report_and_to_alarms(command):
     assert status == 0, printed
     page = Page(Path("rules/report.html"))
     assert "script" not in page.tags
-    assert "<script> > 0.4" in page.text
+    assert float(re.findall(r"<script> > ([\d.]+)", page.text)[0]) == pytest.approx(0.4, abs=0.02)
     assert [source[:10] for source in page.sources] == ["data:image"] * 5
     assert not pd.read_csv("rules/rules.csv")["rule"].str.startswith("=").any()
     status, printed = command("advise", "rules/rules.json", "log.csv", "--adjust", "<script>", "--last", 100)

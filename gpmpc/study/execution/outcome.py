@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gpmpc.simulation.run import Run
+from gpmpc.study.execution.reads import present_digest
 from gpmpc.study.rates import batched
 
 KEY, TIME = b"gpmpc", "time"
@@ -25,6 +26,7 @@ class Outcome:
         failure: Why it failed, in a line.
         detail: Where it was then.
         timeout: For a run that hung, how long it was given.
+        reads: The hashes of the files that the user's code had read, beyond those that the study names.
     """
 
     metrics: dict[str, float] = field(default_factory=dict)
@@ -32,6 +34,12 @@ class Outcome:
     failure: str = ""
     detail: str = ""
     timeout: float | None = None
+    reads: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether one of those files has changed. One that only a cluster's worker has cannot be checked."""
+        return any(present_digest(path) not in (own, None) for path, own in self.reads.items())
 
     @classmethod
     def of(cls, run: Run) -> "Outcome":

@@ -3,7 +3,7 @@
 import json
 import random
 import traceback
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,6 +17,7 @@ from gpmpc.errors import GpmpcError
 from gpmpc.study.controllers import MONTE_CARLO, nmpc
 from gpmpc.study.execution.isolation import Stopped, Watchdog
 from gpmpc.study.execution.outcome import Outcome
+from gpmpc.study.execution.reads import reads
 from gpmpc.study.provenance import digest, table_digest, versions
 from gpmpc.study.settings.controllers import ControllerSettings, NMPCSettings
 from gpmpc.study.settings.paths import changed, plain
@@ -113,10 +114,12 @@ class Job(_Closed):
         try:
             with self._watchdog() as watchdog:
                 run = self.shared.run(self.controller, self.scenario, self.seed, self.risk, each_step=watchdog.beat)
-                return Outcome.of(run).file(run.frame if self.traced else None)
+                outcome, trajectory = Outcome.of(run), run.frame if self.traced else None
         except (Exception, SystemExit) as error:
             failure = f"{type(error).__name__}: {error}".splitlines()[0][:300]
-            return Outcome(failure=failure, detail="".join(traceback.format_exception(error, limit=-4))[-2000:]).file()
+            detail = "".join(traceback.format_exception(error, limit=-4))[-2000:]
+            outcome, trajectory = Outcome(failure=failure, detail=detail), None
+        return replace(outcome, reads=reads().beside(self.shared.sources.hashes)).file(trajectory)
 
     def stopped(self, stop: Stopped) -> bytes:
         (hung, where), timeout = stop.args, self.shared.study.timeout

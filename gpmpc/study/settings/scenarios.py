@@ -92,6 +92,13 @@ class ScenarioSettings(Section):
     assays: dict[str, AssaySettings] = {}
     faults: list[FaultSettings] = []
 
+    @property
+    def latest_event(self) -> float:
+        """When its last step, ramp or fault begins."""
+        courses = [*self.disturbances.values(), *self.targets.values(), *self.input_gains.values()]
+        steps = [time for course in courses for time, _ in course.changes or ()]
+        return max([0.0, *steps, *(course.start or 0.0 for course in courses), *(fault.start for fault in self.faults)])
+
     def build(self, base: Scenario, replayed: Replayer) -> Scenario:
         """The scenario itself."""
         tables: dict[str, Any] = {
