@@ -13,8 +13,9 @@ Array = NDArray[np.floating]
 
 
 def dot(left: ca.MX | Array, right: ca.MX | Array) -> ca.MX:
-    """The matrix product through BLAS, several times faster than CasADi's own loop."""
-    return ca.mtimes(_as_expression(left), _as_expression(right), "classic")
+    """The matrix product through BLAS, several times faster than CasADi's own loop unless it is tiny."""
+    left, right = _as_expression(left), _as_expression(right)
+    return ca.mtimes(left, right, "reference" if left.numel() * right.shape[1] < 500 else "classic")
 
 
 class _CasadiBlas(threadpoolctl.OpenBLASController):

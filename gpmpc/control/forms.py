@@ -3,7 +3,8 @@
 Each has a linearisation, whose results go to the workspace, and a `Quadratic` that reads them from there.
 """
 
-from typing import Any, ClassVar, NamedTuple, Protocol
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
 
 import casadi as ca
 import numpy as np
@@ -24,22 +25,23 @@ class Quadratic(NamedTuple):
 
     Attributes:
         dynamics: These rows must equal the workspace's `gaps`.
-        to_trajectory: A row per unknown, with its effect on the flattened trajectory.
+        change: From the unknowns to their effect on the trajectory.
     """
 
     hessian: ca.MX
     gradient: ca.MX
     limit_slopes: ca.MX
     dynamics: ca.MX
-    to_trajectory: ca.MX
+    change: Callable[[ca.MX], ca.MX]
 
 
 class Form(Protocol):
     """One way to state the QP, with the CasADi plugin that suits it."""
 
     plugin: str
-    options: ClassVar[dict[str, Any]]
-    slacks_are_dear: bool
+
+    def options(self, *, soft: bool) -> dict[str, Any]:
+        """The plugin's, for a QP with slacks or without."""
 
     def linearise(self, guess: ca.MX, stages: Stages, gaps: ca.MX) -> dict[str, ca.MX]:
         """The trajectory `base` that the step starts from, the `gaps` left there, and what `quadratic` reads."""
@@ -58,82 +60,110 @@ def choose_form(problem: Problem) -> Form:
 class Condensed:
     """The states are eliminated, which leaves a small dense QP. Its time grows with the cube of its size."""
 
-    plugin, slacks_are_dear = "daqp", True
-    options: ClassVar[dict[str, Any]] = {}
+    plugin = "daqp"
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
 
+    def options(self, *, soft: bool) -> dict[str, Any]:
+        return {}
+
     def linearise(self, guess: ca.MX, stages: Stages, gaps: ca.MX) -> dict[str, ca.MX]:
-        problem, stored = self._problem, self._problem.space.symbol("trajectory")
-        responses = self._responses(stages, gaps)
-        count = problem.blocking.shape[1]
-        base = guess + ca.reshape(responses[count, :], guess.shape)
+        problem, responses = self._problem, self._responses(stages, gaps)
+        count, inputs = problem.blocking.shape[1], guess[problem.input_rows, :]
+        base = guess + ca.vertcat(ca.reshape(responses[count, :], gaps.shape), ca.DM.zeros(inputs.shape))
+        results, decided, trajectory = _unknowns(problem)
 
         def sensitivity(part: ca.MX) -> ca.MX:
-            return ca.mtimes(responses, slope(part, stored).T)[:count, :]
+            through, direct = slope(part, results), slope(part, decided)
+            return ca.mtimes(responses, through.T)[:count, :] + direct.T
 
-        to_residuals = sensitivity(problem.residuals(stored))
+        # The residuals of the inputs alone, such as their moves, have a constant curvature.
+        residuals, at_base = problem.residuals(trajectory), problem.residuals(base)
+        predicted = sorted(set(slope(residuals, results).row()))
+        others = sorted(set(range(residuals.numel())).difference(predicted))
+        varying, constant = sensitivity(residuals[predicted, :]), slope(residuals[others, :], decided).T
+        halved = dot(varying, at_base[predicted, :]) + ca.mtimes(constant, at_base[others, :])
         return {
             "base": base,
             "gaps": ca.MX(0, 1),
-            "responses": responses[:count, :],
-            "hessian": 2 * dot(to_residuals, to_residuals.T),
-            "gradient": 2 * dot(to_residuals, problem.residuals(base)) + sensitivity(problem.linear_cost(stored)),
-            "limit_slopes": sensitivity(problem.enforced_in(problem.beyond_limits(stored))).T,
+            "responses": responses,
+            "hessian": dot(2 * varying, varying.T) + ca.densify(2 * constant @ constant.T),
+            "gradient": 2 * halved + sensitivity(problem.linear_cost(trajectory)),
+            "limit_slopes": sensitivity(problem.enforced_in(problem.beyond_limits(trajectory))).T,
         }
 
     def quadratic(self) -> Quadratic:
-        hessian, gradient, slopes, responses = map(
-            self._problem.space.symbol, ("hessian", "gradient", "limit_slopes", "responses")
-        )
-        return Quadratic(hessian, gradient, slopes, ca.MX(0, gradient.shape[0]), responses)
+        problem = self._problem
+        hessian, gradient, slopes = map(problem.space.symbol, ("hessian", "gradient", "limit_slopes"))
+
+        def change(step: ca.MX) -> ca.MX:
+            results = ca.mtimes(ca.vertcat(step, 0).T, problem.space.symbol("responses"))
+            return ca.vertcat(ca.reshape(results, -1, problem.horizon), problem.inputs_of(step))
+
+        return Quadratic(hessian, gradient, slopes, ca.MX(0, gradient.shape[0]), change)
 
     def _responses(self, stages: Stages, gaps: ca.MX) -> ca.MX:
-        """How the flattened trajectory responds to each decided value (a row each), and to its gaps (the last row)."""
+        """How the flattened results respond to each decided value (a row each), and to their gaps (the last row)."""
         states, blocking, (results, horizon) = self._problem.model.state_size, self._problem.blocking, gaps.shape
-        to_inputs = np.hsplit(np.vstack([blocking.T, np.zeros(len(blocking))]), horizon)
-        count = len(to_inputs[0])
-        to_gaps = ca.horzsplit(dot(np.eye(count)[:, -1:], ca.vec(gaps).T), results)
-        to_state, blocks = ca.DM.zeros(count, states), []
-        for gradient, to_input, to_gap in zip(stages.gradients, map(ca.DM, to_inputs), to_gaps, strict=True):
-            to_results = dot(ca.horzcat(to_state, to_input), gradient) + to_gap
-            to_state, to_output = ca.horzsplit(to_results, [0, states, results])
-            blocks += [to_state, to_output, to_input]
+        gradients, count = ca.hcat(stages.gradients), blocking.shape[1]
+        # Each step's own inputs and gaps are put in place at once. Only what its state carries over is left to add.
+        rows = np.column_stack([blocking.argmax(axis=1).reshape(horizon, -1), np.full(horizon, count)])
+        places = np.repeat(rows, results, axis=0) + (count + 1) * np.arange(gaps.numel())[:, None]
+        direct = ca.MX.zeros(count + 1, gaps.numel())
+        direct.nz[places.ravel().tolist()] = ca.vec(ca.vertcat(gradients[states:, :], ca.vec(gaps).T))
+        first, *later = ca.horzsplit(direct, results)
+        blocks = [first]
+        for own, gradient in zip(later, ca.horzsplit(gradients[:states, :], results)[1:], strict=True):
+            blocks.append(ca.mac(ca.horzsplit(blocks[-1], [0, states, results])[0], gradient, own, "classic"))
         return ca.hcat(blocks)
 
 
 class Sparse:
-    """Every step's results stay unknowns, tied by the model. The time grows linearly with the horizon."""
+    """Every step's states stay unknowns, tied by the model. The time grows linearly with the horizon."""
 
-    plugin, slacks_are_dear = "piqp", False
-    options: ClassVar[dict[str, Any]] = {"piqp": {"kkt_solver": "sparse_ldlt"}}
+    plugin = "piqp"
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
 
+    def options(self, *, soft: bool) -> dict[str, Any]:
+        # Internal units need little equilibration. Without slacks there may be no solution to go on looking for.
+        return {"piqp": {"kkt_solver": "sparse_ldlt", "preconditioner_iter": 2, "max_iter": 250 if soft else 25}}
+
     def linearise(self, guess: ca.MX, stages: Stages, gaps: ca.MX) -> dict[str, ca.MX]:
-        return {"base": guess, "gaps": ca.vec(gaps), "stage_gradients": ca.hcat(stages.gradients)}
+        states, inputs = self._problem.model.state_size, guess[self._problem.input_rows, :]
+        closed = ca.vertcat(ca.DM.zeros(gaps[:states, :].shape), gaps[states:, :], ca.DM.zeros(inputs.shape))
+        return {"base": guess + closed, "gaps": ca.vec(gaps[:states, :]), "stage_gradients": ca.hcat(stages.gradients)}
 
     def quadratic(self) -> Quadratic:
-        problem, space = self._problem, self._problem.space
-        states, horizon = problem.model.state_size, problem.horizon
-        results = ca.MX.sym("results", problem.output_rows.stop, horizon)
-        decided = ca.MX.sym("decided", problem.blocking.shape[1])
-        inputs = problem.inputs_of(decided)
-        trajectory = ca.vertcat(results, inputs)
+        problem, symbol = self._problem, self._problem.space.symbol
+        size, horizon, (results, decided, trajectory) = problem.model.state_size, problem.horizon, _unknowns(problem)
+        states, inputs = ca.MX.sym("states", size, horizon), problem.inputs_of(decided)
+        unknown, gradients = ca.veccat(states, decided), ca.horzsplit(symbol("stage_gradients"), results.shape[0])
+        starts = slope(ca.vertcat(ca.horzcat(ca.DM(size, 1), states[:, : horizon - 1]), inputs), unknown)
+        following, read = (
+            ca.diagcat(*(each[:, part] for each in gradients)).T @ starts for part in (slice(size), slice(size, None))
+        )
+        outputs = ca.MX.sym("outputs", results.shape[0] - size, horizon)
+        parts = ca.vertcat(states, outputs, inputs)
+        to_trajectory = slope(parts, unknown) + slope(parts, outputs) @ read
 
-        def slopes(linear: ca.MX) -> ca.DM:
-            return slope(linear, ca.veccat(results, decided))
+        def slopes(of: Callable[[ca.MX], ca.MX]) -> ca.MX:
+            return slope(of(stored := symbol("trajectory")), stored) @ to_trajectory
 
-        starts = ca.vertcat(ca.horzcat(ca.DM(states, 1), results[:states, : horizon - 1]), inputs)
-        jacobians = ca.diagcat(*ca.horzsplit(space.symbol("stage_gradients"), results.shape[0])).T
-        to_residuals = slopes(problem.residuals(trajectory))
+        to_residuals = slopes(problem.residuals)
         return Quadratic(
             hessian=2 * to_residuals.T @ to_residuals,
-            gradient=2 * to_residuals.T @ problem.residuals(space.symbol("base"))
-            + slopes(problem.linear_cost(trajectory)).T,
-            limit_slopes=slopes(problem.enforced_in(problem.beyond_limits(trajectory))),
-            dynamics=slopes(results) - jacobians @ slopes(starts),
-            to_trajectory=slopes(trajectory).T,
+            gradient=2 * to_residuals.T @ problem.residuals(symbol("base")) + slopes(problem.linear_cost).T,
+            limit_slopes=slopes(lambda stored: problem.enforced_in(problem.beyond_limits(stored))),
+            dynamics=slope(states, unknown) - following,
+            change=lambda step: ca.reshape(to_trajectory @ step, trajectory.shape),
         )
+
+
+def _unknowns(problem: Problem) -> tuple[ca.MX, ca.MX, ca.MX]:
+    """Symbols for every step's results and for the decided values, and the trajectory that they make."""
+    results = ca.MX.sym("results", problem.output_rows.stop, problem.horizon)
+    decided = ca.MX.sym("decided", problem.blocking.shape[1])
+    return results, decided, ca.vertcat(results, problem.inputs_of(decided))

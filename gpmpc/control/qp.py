@@ -47,14 +47,14 @@ def linearise(problem: Problem, form: Form) -> dict[str, ca.MX]:
 def solve_step(problem: Problem, form: Form, *, soft: bool) -> dict[str, ca.MX]:
     """Solve the QP in the workspace, with hard limits or with a slack for each limit and step."""
     symbol = problem.space.symbol
-    hessian, gradient, limit_slopes, dynamics, to_trajectory = form.quadratic()
-    if problem.variance_weights.any():
-        gradient += dot(to_trajectory, symbol("variance_slopes"))
+    hessian, gradient, limit_slopes, dynamics, change = form.quadratic()
     base, gaps, beyond = symbol("base"), symbol("gaps"), _beyond(problem)
     limits, count = limit_slopes.shape
     slacks, undecided = limits if soft else 0, count - problem.blocking.shape[1]
     steps_held = sparse(np.diag(np.r_[np.zeros(undecided), problem.blocking.sum(axis=0)]))
     decided, unknown = problem.decided_in(base), ca.MX.sym("unknown", count)
+    if problem.variance_weights.any():
+        gradient += ca.gradient(ca.dot(ca.vec(change(unknown)), symbol("variance_slopes")), unknown)
     changes, rates = problem.limited_changes(decided)
     rows = ca.vertcat(limit_slopes, dynamics, slope(problem.limited_changes(unknown[undecided:, :])[0], unknown))
     low, high = problem.decided_bounds()
@@ -70,7 +70,8 @@ def solve_step(problem: Problem, form: Form, *, soft: bool) -> dict[str, ca.MX]:
         "ubx": ca.vertcat(free, high - decided, np.inf * ca.DM.ones(slacks)),
     }
     shapes = {"h": qp["h"].sparsity(), "a": qp["a"].sparsity()}
-    solution = ca.conic("qp", form.plugin, shapes, {"error_on_fail": False, "inputs_check": False} | form.options)(**qp)
+    options = {"error_on_fail": False, "inputs_check": False} | form.options(soft=soft)
+    solution = ca.conic("qp", form.plugin, shapes, options)(**qp)
     step, multipliers = solution["x"][:count, :], ca.fmax(solution["lam_a"][:limits, :], 0)
     costates = solution["lam_a"][limits : limits + gaps.shape[0], :]
     excess = ca.fmax(beyond + dot(limit_slopes, step), 0)
@@ -88,7 +89,7 @@ def solve_step(problem: Problem, form: Form, *, soft: bool) -> dict[str, ca.MX]:
     return {
         "assessment": ca.vertcat(*assessment),
         "start": base,
-        "direction": dot(step.T, to_trajectory),
+        "direction": change(step),
         "multipliers": problem.by_step(multipliers),
         "prices": prices,
         "costates": costates,

@@ -39,13 +39,14 @@ class SQP:
         self._last_prices = space.add("last_prices", np.zeros(len(problem.enforced)))
         form = choose_form(problem)
         self._linearise = space.routine(**linearise(problem, form))
-        # Where slacks are dear, they are used only once a limit proves too costly or impossible to keep.
-        softness = (False, True) if form.slacks_are_dear and problem.enforced else (True,)
+        # Slacks are dear, so they are used only once a limit proves too costly or impossible to keep.
+        softness = (False, True) if problem.enforced else (True,)
         self._qps = [space.routine(**solve_step(problem, form, soft=soft)) for soft in softness]
         self._merit = space.routine(merit=merit(problem))
+        self.reset()
 
     def reset(self) -> None:
-        self._damping[0] = LEAST_DAMPING
+        self._damping[0], self._giving_way = LEAST_DAMPING, False
 
     def solve(self, deadline: float) -> Outcome:
         space, started = self._space, time.perf_counter()
@@ -66,7 +67,7 @@ class SQP:
                 self._damping[0] = min(self._damping[0], MOST_KEPT_DAMPING)
                 return Outcome(True, "converged", iteration)
             if iteration == self._max_iterations and not self._economic:
-                self.reset()
+                self._damping[0] = LEAST_DAMPING
                 break
             self._linearise.run()
             self._last_prices[:] = space["prices"]
@@ -84,7 +85,7 @@ class SQP:
 
     def _solve_qp(self) -> Assessment:
         for _ in range(ATTEMPTS):
-            for qp in self._qps:
+            for qp in self._qps[self._giving_way :]:
                 qp.run()
                 assessment = Assessment(*self._space["assessment"].tolist())
                 if assessment.solved and assessment.largest_multiplier <= PENALTY:
@@ -93,6 +94,7 @@ class SQP:
                 break
             # With slacks a QP always has a solution, so it was lost to rounding, which damping cures.
             self._damping *= 100
+        self._giving_way = len(self._qps) > 1 and assessment.largest_multiplier > PENALTY
         return assessment
 
     def _search_line(self, assessment: Assessment) -> None:

@@ -139,6 +139,8 @@ class Estimator:
             "expected_std": ca.sqrt(ca.diag(covariance)[size:]) * ca.DM(outputs.spread),
         }
         readings, arrivals, surprises, slopes = outputs.scale_columns(symbol("outputs")), [], [], []
+        # The sensitivity has many rows, so it is corrected once, by what the readings do to these.
+        correction = ca.MX(ca.DM(np.eye(mean.numel())))
         # One reading at a time: this needs no matrix inverse, and a missing one just drops out.
         for index in range(len(outputs)):
             row, arrived = size + index, ca.fabs(readings[index]) < 1e300
@@ -146,11 +148,11 @@ class Estimator:
             scale = arrived / ca.sqrt(covariance[row, row])
             gain = scale * covariance[:, row]
             surprises.append(scale * ca.if_else(arrived, readings[index] - mean[row], 0))
-            slopes.append(scale * sensitivity[:, row])
+            slopes.append(scale * correction[:, row])
             mean, covariance = mean + gain * surprises[-1], covariance - dot(gain, gain.T)
-            sensitivity = sensitivity - dot(slopes[-1], gain.T)
+            correction = correction - dot(slopes[-1], gain.T)
         mismatch = symbol("mismatch")
         bounded = ca.fmin(ca.fmax(ca.vcat(surprises), -WILD * ca.sqrt(mismatch)), WILD * ca.sqrt(mismatch))
         mismatch = ca.fmax(mismatch + MISMATCH_RATE * ca.vcat(arrivals) * (bounded**2 - mismatch), 1)
-        learned = {"surprises": bounded, "slopes": ca.hcat(slopes), "next_mismatch": mismatch}
-        return expected | learned | carried_over(Step(mean, covariance, sensitivity), size)
+        learned = {"surprises": bounded, "slopes": dot(sensitivity, ca.hcat(slopes)), "next_mismatch": mismatch}
+        return expected | learned | carried_over(Step(mean, covariance, dot(sensitivity, correction[:, :size])), size)

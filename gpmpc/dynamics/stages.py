@@ -168,7 +168,7 @@ class Stepper:
             means.append(dot(gather(weights, term.weights), covariances))
             variance = latent_variance(term.kernel, symbol(f"factor {index}"), points, covariances)
             variances.append(dot(term.amplitudes[:, None] ** 2, variance))
-            slopes += [gradient(columns(weights[own.tolist(), :], count)) for own in term.weights]
+            slopes += [gradient(weights[own.tolist(), :]) for own in term.weights]
         stepped = (self._step if errors else self._step_without_errors).map(count)(
             states,
             inputs,

@@ -79,7 +79,7 @@ OPERATORS = {"+": operator.add, "*": operator.mul}
 
 
 Gradient = Callable[[Matrix], Matrix]
-"""From factors F, to Σ_j F_jn ∂k(basis_j, point_n)/∂point_n, as an expression.
+"""From factors F, to Σ_j F_jn ∂k(basis_j, point_n)/∂point_n, as an expression. One column of F serves all points.
 
 It is written by hand because CasADi's own derivative of a product does not use BLAS.
 """
@@ -119,7 +119,9 @@ class Stationary(_Covariance):
         value, derivative = PROFILES[self.profile](algebra.dot(left, right), self.alpha)
 
         def gradient(factors: Matrix) -> Matrix:
-            sums = dot(left[:, :-1].T * self.variance, derivative() * factors)
+            slopes = left[:, :-1] * self.variance
+            one = factors.shape[1] == 1
+            sums = dot((ca.DM(slopes) * factors).T, derivative()) if one else dot(slopes.T, derivative() * factors)
             return sums[:-1, :] + dot(2 * metric.T, sums[-1, :]) * points
 
         return self.variance * value, gradient
@@ -144,7 +146,7 @@ class Linear(_Covariance):
         slopes = basis * self.variances
 
         def gradient(factors: Matrix) -> Matrix:
-            return dot(slopes.T, factors)
+            return ca.repmat(dot(slopes.T, factors), 1, points.shape[1] // factors.shape[1])
 
         return algebra_of(points).dot(slopes, points), gradient
 

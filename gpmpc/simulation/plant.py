@@ -69,10 +69,11 @@ class Plant:
         """The names under which `simulate(..., reveal=True)` tells the true states."""
         return tuple(f"state:{name}" for name in self.physics.states)
 
-    def oracle_model(self, outputs: Sequence[str]) -> PhysicsModel:
-        """The true equations with perfect sensors on all states: the best that any model could be."""
+    def oracle_model(self, outputs: Sequence[str], scenario: str | Scenario | None = None) -> PhysicsModel:
+        """A scenario's true equations with perfect sensors on all states: the best that any model could be."""
         require_known(outputs, self.noise, "output")
-        physics = self.planning_physics or self.physics
+        parameters = self.scenario(scenario).parameters
+        physics = self.physics_with(parameters) if parameters else self.planning_physics or self.physics
         nominal = dict(zip(physics.outputs, physics.readings(*physics.arguments({})).nonzeros(), strict=True))
         noise = {
             name: self.noise[name] * (abs(nominal[name]) if name in self.relative_noise else 1) for name in outputs

@@ -103,7 +103,7 @@ class Scenario:
         assays: The outputs that are read seldom or late.
         input_gains: By input, the course of the factor between what is asked for and what reaches the plant.
         targets: The courses of set points. A controller gets their present values as `targets`, and as readings.
-        parameters: Other values for the plant's own. No controller is told, not even the oracle.
+        parameters: Other values for the plant's own. No controller but the oracle is told.
         faults: Of sensors and actuators.
     """
 

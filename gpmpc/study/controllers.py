@@ -36,10 +36,10 @@ MONTE_CARLO = "monte-carlo"
 
 
 def build_controller(
-    trial: "Trial", settings: ControllerSettings, risk: float | None = None, seed: int = 0
+    trial: "Trial", settings: ControllerSettings, risk: float | None = None, seed: int = 0, scenario: str | None = None
 ) -> Controller:
     """A new controller, with the study's task and limits, or with this `risk` for each of them."""
-    controller = _unsupervised(trial, settings, risk, seed)
+    controller = _unsupervised(trial, settings, risk, seed, scenario)
     if (own := settings.supervisor) is None:
         return controller
     named = None if own.actions is None else {rule: action.build() for rule, action in own.actions.items()}
@@ -47,7 +47,9 @@ def build_controller(
     return Supervisor(controller, trial.rules_with(own.rules), actions, **own.options("rules", "action", "actions"))
 
 
-def _unsupervised(trial: "Trial", settings: ControllerSettings, risk: float | None, seed: int) -> Controller:
+def _unsupervised(
+    trial: "Trial", settings: ControllerSettings, risk: float | None, seed: int, scenario: str | None
+) -> Controller:
     match settings:
         case OperatorSettings():
             return trial.plant(seed).operator_for(seed, **settings.habits)
@@ -64,7 +66,7 @@ def _unsupervised(trial: "Trial", settings: ControllerSettings, risk: float | No
         case SeekingSettings():
             return ExtremumSeeking(**_single_loop(trial, settings))
         case NMPCSettings():
-            return nmpc(trial, settings, risk)
+            return nmpc(trial, settings, risk, scenario)
 
 
 def guidance_for(trial: "Trial", settings: NMPCSettings) -> Guidance | None:
@@ -96,13 +98,13 @@ def _single_loop(trial: "Trial", settings: PISettings | SeekingSettings) -> dict
     }
 
 
-def nmpc(trial: "Trial", settings: NMPCSettings, risk: float | None) -> NMPC:
+def nmpc(trial: "Trial", settings: NMPCSettings, risk: float | None, scenario: str | None) -> NMPC:
     """Without any supervisor."""
     model: Model = trial.model_with(settings.model)
     options, bounds = trial.study.control.options("objective", "constraints", "bounds"), trial.bounds
     if settings.kind == "oracle":
         plant = trial.plant(0)
-        model = plant.oracle_model(trial.model.outputs.names)
+        model = plant.oracle_model(trial.model.outputs.names, scenario)
         # True equations have no bias to estimate or weights to learn, and inputs that the study leaves out stay put.
         options |= {"bias_gain": 0.0, "forgetting": None}
         bounds = {name: bounds.get(name, (value, value)) for name, value in plant.physics.inputs.items()}

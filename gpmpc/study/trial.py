@@ -206,7 +206,7 @@ class Trial:
         enforced = isinstance(controller, OwnSettings)
         return simulate(
             self.plant(seed),
-            build_controller(self, controller, risk, seed),
+            build_controller(self, controller, risk, seed, scenario),
             steps=steps or self.study.steps,
             seed=seed,
             scenario=scenario,

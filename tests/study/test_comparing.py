@@ -165,3 +165,15 @@ def test_a_study_in_python_names_its_mistakes():
         study(excitation={"row": 5})
     with pytest.raises(gpmpc.GpmpcError, match="Did you mean 'level'"):
         gpmpc.run_study(study(controllers={"held": {"kind": holding, "arguments": {"levl": 1}}}))
+
+
+def test_the_oracle_has_a_scenarios_true_parameters():
+    study = gpmpc.Study(
+        plant="quadruple-tank",
+        scenario={"worn": {"parameters": {"pump1": 0.7}, "noise_scale": 0}},
+        excitation={"rows": 90},
+        model={"kind": "arx"},
+        control={"objective": [{"track": "h1", "target": 12.0}, {"move": "v1"}, {"move": "v2"}]},
+        controllers={"oracle": {"kind": "oracle"}},
+    )
+    assert gpmpc.run_study(study, seeds=1).trajectories()["true_h1"].iloc[-1] == pytest.approx(12, abs=0.01)

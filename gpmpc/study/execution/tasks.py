@@ -80,7 +80,7 @@ class Check(_Closed):
     def do(self) -> bytes:
         trial, own, changes = self.shared, self.controller, {}
         if isinstance(own, NMPCSettings) and (own.calibration or trial.study.control.calibration) == MONTE_CARLO:
-            changes["calibration"] = [rule.factor for rule in nmpc(trial, own, self.risk).back_offs]
+            changes["calibration"] = [rule.factor for rule in nmpc(trial, own, self.risk, self.scenario).back_offs]
         try:
             with self._watchdog() as watchdog:
                 trial.run(changed(own, changes), self.scenario, 0, self.risk, steps=1, each_step=watchdog.beat)
