@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test check bench
+.PHONY: demo test check docs bench
 
 demo: $(VENV)/.installed
 	$(BIN)/gpmpc run flotation --out results/flotation
@@ -17,14 +17,12 @@ check: $(VENV)/.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(VENV)/.installed
+	$(BIN)/mkdocs build
+
 bench: $(VENV)/.installed
 	$(INSTALL) --editable ".[bench]"
-	$(BIN)/python benchmarks/control_step.py
-	$(BIN)/python benchmarks/scaling.py
-	$(BIN)/python benchmarks/regression.py
-	$(BIN)/python benchmarks/fitting.py
-	$(BIN)/python benchmarks/explaining.py
-	$(BIN)/python benchmarks/studies.py
+	$(BIN)/python benchmarks/speed.py
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

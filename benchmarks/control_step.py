@@ -1,10 +1,9 @@
-"""A control step beside do-mpc, on the simulated quadruple tank. Run: python benchmarks/control_step.py
+"""A control step beside do-mpc, on the simulated quadruple tank.
 
 Every controller gets the same 200-row log, GP hyperparameters, horizon, weights, limits and noise, and is
 timed through its public step inside the same `simulate`. do-mpc plans with the GP's mean alone.
 """
 
-import argparse
 import time
 import warnings
 from dataclasses import replace
@@ -12,7 +11,7 @@ from dataclasses import replace
 import casadi as ca
 import numpy as np
 import pandas as pd
-from machine import describe_machine
+from timing import Ratio
 
 import gpmpc
 
@@ -22,7 +21,7 @@ with warnings.catch_warnings(action="ignore"):  # It lists its optional extras o
 warnings.filterwarnings("ignore", category=FutureWarning, module="casadi")  # do-mpc passes its symbols to NumPy.
 
 LEVELS, PUMPS = ["h1", "h2", "h3", "h4"], ["v1", "v2"]
-HORIZON = 20
+HORIZON, STEPS, SEEDS = 20, 150, (11, 12, 13)
 OBJECTIVE = [
     gpmpc.Track("h1", 15.0, weight=1.0),
     gpmpc.Track("h2", 15.0, weight=1.0),
@@ -76,13 +75,9 @@ class DoMpc:
         return gpmpc.Decision(dict(zip(PUMPS, pumps, strict=True)), ok=self.mpc.solver_stats["success"])
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[11, 12, 13], help="a new log and run for each")
-    parser.add_argument("--steps", type=int, default=150)
-    options = parser.parse_args()
+def ratios():
     plant, rows = gpmpc.load_plant("quadruple-tank"), []
-    for seed in options.seeds:
+    for seed in SEEDS:
         log = gpmpc.excite(plant, rows=200, seed=1000 + seed)
         exact = gpmpc.fit_dynamics(log, outputs=LEVELS, inputs=PUMPS, lags=1, max_basis=None)
         model = gpmpc.fit_dynamics(log, outputs=LEVELS, inputs=PUMPS, lags=1)
@@ -104,7 +99,7 @@ def main():
             started = time.perf_counter()
             controller = build()
             built = time.perf_counter() - started
-            run = gpmpc.simulate(plant, controller, steps=options.steps, seed=seed)
+            run = gpmpc.simulate(plant, controller, steps=STEPS, seed=seed)
             run = replace(run, objective=tuple(OBJECTIVE), constraints=tuple(LIMITS))
             first = built + run.frame["step_ms"].iloc[0] / 1e3
             rows.append({"controller": name, "build_and_first_step_s": first, **run.metrics})
@@ -113,8 +108,11 @@ def main():
     table["times_faster"] = table.at["do-mpc", "step_ms_median"] / table["step_ms_median"]
     table["cost_ratio"] = table["cost"] / table.at["do-mpc", "cost"]
     shown = ["step_ms_median", "step_ms_p99", "times_faster", "cost_ratio", "violation_rate", "failed_steps"]
-    print(describe_machine(), table[[*shown, "build_and_first_step_s"]].round(3).to_string(), sep="\n")
-
-
-if __name__ == "__main__":
-    main()
+    print(table[[*shown, "build_and_first_step_s"]].round(3).to_string())
+    seconds, builds = table["step_ms_median"] / 1e3, table["build_and_first_step_s"]
+    for solver, times in ("sqp", 50), ("rti", 150):
+        cost = table.at[name := f"gpmpc {solver}", "cost_ratio"]
+        yield Ratio(
+            f"step, {solver}", "do-mpc", seconds[name], seconds["do-mpc"], times, f"cost {cost:.3f}", cost <= 1.05
+        )
+    yield Ratio("build and first step", "do-mpc", builds["gpmpc sqp"], builds["do-mpc"], 5)

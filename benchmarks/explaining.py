@@ -1,29 +1,24 @@
-"""SHAP values and Sobol indices beside the tools that a user would take. Run: python benchmarks/explaining.py"""
-
-import time
-import warnings
+"""SHAP values, Sobol indices and the importance of rules' inputs, beside the tools that a user would take."""
 
 import numpy as np
 import pandas as pd
 import shap
-from machine import describe_machine
 from SALib.analyze.sobol import analyze
 from SALib.sample.sobol import sample
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, WhiteKernel
+from sklearn.inspection import permutation_importance
+from sklearn.tree import DecisionTreeClassifier
+from timing import Ratio, timed
 
 import gpmpc
 
 
-def timed(job, repeats=1):
-    """The result and the least time, after one call that may compile."""
+def warm(job):
+    """The first call may import or compile."""
     job()
-    times = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        result = job()
-        times.append(time.perf_counter() - started)
-    return result, min(times)
+    return timed(job)
 
 
 def friedman(inputs, noise, rows=1000):
@@ -42,10 +37,7 @@ def friedman(inputs, noise, rows=1000):
 def shap_values(inputs, noise):
     gp, log = friedman(inputs, noise)
     rows, background = log.iloc[:200, :-1], log.iloc[200:300, :-1]
-    ours, seconds = timed(lambda: gpmpc.shapley(gp, rows, background=background), 3)
-    row = {"inputs": inputs, "basis": len(gp.posterior.basis), "gpmpc_s": seconds}
-    if inputs > 8:
-        return row | {"with_interactions_s": timed(lambda: gpmpc.shapley(gp, rows, background, interactions=True))[1]}
+    ours, seconds = warm(lambda: gpmpc.shapley(gp, rows, background=background))
 
     def mean(values):
         # The mean alone, so that shap is not charged for a variance that it does not need.
@@ -53,14 +45,14 @@ def shap_values(inputs, noise):
         return gp.target.unscale(posterior.weights @ posterior.kernel(posterior.basis, gp.inputs.scale(values).T))
 
     explainer = shap.ExactExplainer(mean, shap.maskers.Independent(background.to_numpy(), max_samples=100))
-    exact, theirs = timed(lambda: explainer(rows.to_numpy(), silent=True))
+    exact, theirs = warm(lambda: explainer(rows.to_numpy(), silent=True))
     error = np.abs(ours.values - exact.values).max() / log["y"].std()
-    return row | {"shap_s": theirs, "times_faster": theirs / seconds, "error": error}
+    return Ratio(f"shapley, {inputs} inputs", "shap, exact", seconds, theirs, 2, f"{error:.0e} apart", error < 1e-6)
 
 
-def sobol_indices():
-    gp, log = friedman(6, 1.0)
-    problem = {"num_vars": 6, "names": list(log.columns[:-1]), "bounds": list(gp.inputs.ranges({}).values())}
+def sobol_indices(inputs, rows):
+    gp, log = friedman(inputs, 1.0, rows)
+    problem = {"num_vars": inputs, "names": list(log.columns[:-1]), "bounds": list(gp.inputs.ranges({}).values())}
     kernel = RBF(gp.posterior.kernel.lengthscales * gp.inputs.spread) * gp.posterior.kernel.variance
     peer = GaussianProcessRegressor(kernel + WhiteKernel(gp.posterior.noise), optimizer=None, normalize_y=True)
     peer.fit(log.iloc[:, :-1].to_numpy(), log["y"])
@@ -69,12 +61,34 @@ def sobol_indices():
         points = np.array_split(sample(problem, 8192, seed=0), 20)
         return analyze(problem, np.concatenate([peer.predict(block) for block in points]), seed=1)
 
-    (ours, seconds), (found, theirs) = timed(lambda: gpmpc.sobol(gp)), timed(by_hand)
+    (ours, seconds), (found, theirs) = warm(lambda: gpmpc.sobol(gp)), warm(by_hand)
     gap = np.abs(ours.total["value"] - found["ST"]).max()
-    return f"Sobol: {seconds:.2f} s, and {theirs:.2f} s by SALib on scikit-learn. The indices differ by {gap:.1g}."
+    work = f"sobol, {inputs} inputs, {rows} rows"
+    return Ratio(work, "SALib on scikit-learn", seconds, theirs, 5, f"{gap:.0e} apart", gap < 0.01)
 
 
-if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    table = pd.DataFrame([shap_values(6, 1.0), shap_values(6, 0.1), shap_values(20, 1.0)])
-    print(describe_machine(), table.to_string(float_format="{:.3g}".format, index=False), sobol_indices(), sep="\n")
+def rule_importance(rows):
+    """Both measures, for a 50-tree forest and a ten-split tree, with five shuffles of each input."""
+    log = gpmpc.excite(gpmpc.load_plant("grinding"), rows=rows, signal="operator", seed=77)
+    inputs, rng = ["power", "feed", "pebbles", "water", "pressure"], np.random.default_rng(0)
+    rules = gpmpc.extract_rules(log, target="bypass", inputs=inputs, cost=20)
+
+    def by_hand():
+        found = []
+        for repeat in range(30):
+            x, y = np.column_stack([log[inputs], rng.random(rows)]), log["bypass"].to_numpy()
+            held = rng.random(rows) < 0.2
+            tree = DecisionTreeClassifier(max_leaf_nodes=11, min_samples_split=10, class_weight={0: 1, 1: 20})
+            for model in RandomForestClassifier(50, random_state=repeat), tree:
+                model.fit(x[~held], y[~held])
+                found += [model.feature_importances_, permutation_importance(model, x[held], y[held], n_repeats=5)]
+        return found
+
+    ours = timed(lambda: gpmpc.check_rules(rules, log, repeats=30).importance)[1]
+    return Ratio(f"rule importance, {rows} rows", "a scikit-learn loop", ours, timed(by_hand)[1], 2)
+
+
+def ratios():
+    yield shap_values(6, 1.0)
+    yield from (sobol_indices(*size) for size in ((4, 300), (6, 1000), (12, 3000)))
+    yield from map(rule_importance, (2000, 9500))

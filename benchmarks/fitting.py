@@ -12,8 +12,8 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pandas as pd
-from machine import describe_machine
 from systems import SYSTEMS
+from timing import describe_machine
 
 import gpmpc
 

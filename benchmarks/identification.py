@@ -10,9 +10,9 @@ import time
 import numpy as np
 import pandas as pd
 from arx import choose_arx
-from machine import describe_machine
 from scipy.stats import gmean
 from systems import SYSTEMS
+from timing import describe_machine
 
 import gpmpc
 

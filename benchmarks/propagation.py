@@ -7,7 +7,7 @@ in plain NumPy, from the model's arrays.
 import casadi as ca
 import numpy as np
 import pandas as pd
-from machine import describe_machine
+from timing import describe_machine
 
 import gpmpc
 from gpmpc.dynamics.estimator import Estimator

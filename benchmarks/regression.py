@@ -1,11 +1,8 @@
-"""`fit_gp` and `predict` beside scikit-learn and plain GPyTorch. Run: python benchmarks/regression.py
+"""`fit_gp` and `predict` beside scikit-learn and plain GPyTorch.
 
 All fit a squared exponential with ARD to a noisy function of six inputs, and are scored on 2,000 fresh rows.
 """
 
-import argparse
-import time
-import timeit
 import warnings
 from functools import partial
 
@@ -13,9 +10,9 @@ import gpytorch
 import numpy as np
 import pandas as pd
 import torch
-from machine import describe_machine
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
+from timing import Ratio, timed
 
 import gpmpc
 
@@ -36,7 +33,13 @@ def fit_ours(log):
 def fit_scikit_learn(log):
     gp = GaussianProcessRegressor(ConstantKernel() * RBF(np.ones(6)) + WhiteKernel(0.1), normalize_y=True)
     gp.fit(log[INPUTS], log["y"])
-    return lambda frame: gp.predict(frame, return_std=True)
+
+    def predict(frame):
+        # In one piece, 100,000 rows would take gigabytes.
+        blocks = [gp.predict(frame[start : start + 5000], return_std=True) for start in range(0, len(frame), 5000)]
+        return map(np.concatenate, zip(*blocks, strict=True))
+
+    return lambda frame: predict(frame) if len(frame) > 5000 else gp.predict(frame, return_std=True)
 
 
 class ExactGP(gpytorch.models.ExactGP):
@@ -74,29 +77,32 @@ def fit_gpytorch(log):
     return predict
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, nargs="+", default=[200, 1000, 3000])
-    rng, table = np.random.default_rng(0), []
+def measure(fit, log, fresh, many):
+    predict, seconds = timed(partial(fit, log))
+    mean, std = predict(fresh[INPUTS])
+    return {
+        "fit_gp": seconds,
+        "rmse": np.sqrt(np.mean((mean - fresh["y"]) ** 2)),
+        "log_loss": np.mean(np.log(np.sqrt(2 * np.pi) * std) + ((mean - fresh["y"]) / std) ** 2 / 2),
+        "predict 1 row": timed(partial(predict, many.head(1)), 200)[1],
+        "predict 100,000 rows": timed(partial(predict, many))[1],
+    }
+
+
+def ratios():
+    rng = np.random.default_rng(0)
     fresh, many = friedman(2000, rng), friedman(100_000, rng)[INPUTS]
     fitters = {"gpmpc": fit_ours, "scikit-learn": fit_scikit_learn, "GPyTorch": fit_gpytorch}
     warnings.simplefilter("ignore")  # scikit-learn warns that the unused input's length scale is large.
     for fit in fitters.values():
         fit(friedman(30, rng))  # Imports and first calls are not timed.
-    for rows in parser.parse_args().rows:
+    for rows in 1000, 5000:
         log = friedman(rows, rng)
-        for name, fit in fitters.items():
-            started = time.perf_counter()
-            predict = fit(log)
-            row = {"rows": rows, "tool": name, "fit_s": time.perf_counter() - started}
-            mean, std = predict(fresh[INPUTS])
-            row["rmse"] = np.sqrt(np.mean((mean - fresh["y"]) ** 2))
-            row["log_loss"] = np.mean(np.log(np.sqrt(2 * np.pi) * std) + ((mean - fresh["y"]) / std) ** 2 / 2)
-            for label, frame, repeats in (("predict_1_ms", many.head(1), 200), ("predict_100000_ms", many, 1)):
-                row[label] = 1e3 * np.median(timeit.repeat(partial(predict, frame), number=1, repeat=repeats))
-            table.append(row)
-    print(describe_machine(), pd.DataFrame(table).round(3).to_string(index=False), sep="\n")
-
-
-if __name__ == "__main__":
-    main()
+        table = pd.DataFrame({name: measure(fit, log, fresh, many) for name, fit in fitters.items()})
+        print(f"{rows} rows", table.to_string(float_format="{:.4g}".format), sep="\n")
+        ours, peers = table["gpmpc"], table.drop(columns="gpmpc")
+        error, loss = ours["rmse"] / peers.loc["rmse"].min(), ours["log_loss"] - peers.loc["log_loss"].min()
+        fitted = f"RMSE {error:.3f} of the best, log loss {loss:+.3f}", error < 1.01 and loss < 0.01
+        for work, times, judged in ("fit_gp", 3, fitted), ("predict 1 row", 5, ()), ("predict 100,000 rows", 5, ()):
+            best = peers.loc[work].idxmin()
+            yield Ratio(f"{work}, {rows} fitted", best, ours[work], peers.at[work, best], times, *judged)

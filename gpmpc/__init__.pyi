@@ -33,7 +33,10 @@ from .dynamics.propagation.transition import Moments as Moments
 from .dynamics.propagation.transition import Transition as Transition
 from .dynamics.steps import step_responses as step_responses
 from .dynamics.validation import validate as validate
+from .errors import ArchiveError as ArchiveError
+from .errors import DataError as DataError
 from .errors import GpmpcError as GpmpcError
+from .errors import SettingsError as SettingsError
 from .explain.advice import guidance as guidance
 from .explain.indices import Sobol as Sobol
 from .explain.indices import sobol as sobol

@@ -31,6 +31,12 @@ def unknown(name: object, known: Iterable[object], what: str) -> str:
     return f"Unknown {what} {name!r}.{hint} {listing}"
 
 
+def respelt(name: str, known: Iterable[object]) -> str:
+    """The one known name that differs from `name` only in case and spaces, or else `name` as it is."""
+    alike = [each for each in known if isinstance(each, str) and each.casefold().split() == name.casefold().split()]
+    return alike[0] if len(set(alike)) == 1 else name
+
+
 def require_known(names: Iterable[object], known: Collection[object], what: str) -> None:
     """Refuse the first of `names` that is not among `known`."""
     for name in names:

@@ -43,7 +43,7 @@ def gather(column: ca.MX, positions: np.ndarray) -> ca.MX:
 def sparse(matrix: Array) -> ca.DM:
     """A constant matrix whose zeros cost nothing."""
     rows, cols = np.nonzero(matrix)
-    return ca.DM.triplet(rows.tolist(), cols.tolist(), matrix[rows, cols], *matrix.shape)
+    return ca.DM.triplet(rows.tolist(), cols.tolist(), matrix[rows, cols].astype(float), *matrix.shape)
 
 
 def slope(linear: ca.MX, symbol: ca.MX) -> ca.DM:

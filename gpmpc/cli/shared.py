@@ -16,7 +16,7 @@ from gpmpc.errors import DataError, SettingsError
 if TYPE_CHECKING:
     import pandas as pd
 
-Log = Annotated[Path, typer.Argument(help="A CSV, TSV or xlsx file with one signal in each column.")]
+Log = Annotated[Path, typer.Argument(help="A CSV, TSV or xlsx file of signals over time.")]
 Outputs = Annotated[list[str] | None, typer.Option("--output", help="A signal to control; repeatable.")]
 Inputs = Annotated[list[str] | None, typer.Option("--input", help="A signal that can be set; repeatable.")]
 Disturbances = Annotated[
@@ -34,6 +34,7 @@ class Reader:
     dayfirst: Annotated[bool | None, _option("--dayfirst/--monthfirst", help="How to read 01/02.")] = None
     decimal: Annotated[str | None, _option(help="The decimal mark.")] = None
     header: Annotated[int | None, _option(help="The row that names the columns; 0 for none.")] = None
+    tag: Annotated[str | None, _option(help="The column that names the signals in a long table.")] = None
     sheet: Annotated[str | None, _option(help="A workbook's sheet.")] = None
     encoding: Annotated[str | None, _option(help="The text's code page.")] = None
 

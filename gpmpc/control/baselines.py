@@ -1,5 +1,6 @@
 """Simple controllers to compare against."""
 
+import inspect
 import math
 from collections import deque
 
@@ -26,6 +27,9 @@ class Fixed:
     def step(self, readings: Readings, **_: object) -> Decision:
         """The same inputs at every step."""
         return Decision(dict(self.inputs))
+
+    def __repr__(self) -> str:
+        return _as_built(self)
 
 
 class PI:
@@ -93,6 +97,9 @@ class PI:
         status = f"no reading of {self.output}" if missing else "ok"
         return Decision({**self.hold, self.input: self._value}, status=status)
 
+    def __repr__(self) -> str:
+        return _as_built(self)
+
 
 class ExtremumSeeking:
     """Climbs to an output's peak without a model, by adding a sine to one input and following the slope it reveals.
@@ -149,6 +156,14 @@ class ExtremumSeeking:
         value = self._center + self.amplitude * math.sin(2 * math.pi * self._step / self.period)
         self._step += 1
         return Decision({**self.hold, self.input: min(max(value, low), high)})
+
+    def __repr__(self) -> str:
+        return _as_built(self)
+
+
+def _as_built(controller: object) -> str:
+    arguments = (f"{name}={getattr(controller, name)!r}" for name in inspect.signature(type(controller)).parameters)
+    return f"{type(controller).__name__}({', '.join(arguments)})"
 
 
 def starting_value(

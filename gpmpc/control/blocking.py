@@ -6,13 +6,12 @@ from itertools import accumulate
 import numpy as np
 
 from gpmpc.errors import SettingsError, require_count, require_known
-from gpmpc.symbolic import Array
 
 Blocks = Sequence[int] | Mapping[str, Sequence[int]]
 """The number of steps in each block, for all inputs or by input. The last block runs on to the horizon."""
 
 
-def blocking_matrix(blocks: Blocks | None, inputs: Sequence[str], horizon: int) -> Array:
+def blocking_matrix(blocks: Blocks | None, inputs: Sequence[str], horizon: int) -> np.ndarray:
     """The 0/1 matrix that takes the decided values to the inputs of every step, stacked step by step."""
     every_step = [1] * horizon
     if not isinstance(blocks, Mapping):
@@ -22,7 +21,7 @@ def blocking_matrix(blocks: Blocks | None, inputs: Sequence[str], horizon: int) 
     for position, name in enumerate(inputs):
         starts = _block_starts(name, blocks.get(name, every_step), horizon)
         for start, stop in zip(starts, [*starts[1:], horizon], strict=True):
-            held = np.zeros((horizon, len(inputs)))
+            held = np.zeros((horizon, len(inputs)), dtype=np.int8)
             held[start:stop, position] = 1
             decided.append(held.ravel())
     return np.array(decided).T

@@ -2,12 +2,12 @@
 
 import json
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from gpmpc.data.documents import read_document
 from gpmpc.data.files import PathLike, write_atomically
 from gpmpc.errors import ArchiveError, SettingsError, require_finite
 
@@ -134,10 +134,8 @@ class Guidance:
     def load(cls, path: PathLike) -> "Guidance":
         """The inverse of `save`."""
         try:
-            content: dict[str, Any] = json.loads(Path(path).read_bytes())
-            if (content.pop("format", None), content.pop("version", None)) != (FORMAT, VERSION):
-                raise ValueError(f'it must have "format": "{FORMAT}" and "version": {VERSION}')
-            guide = cls(**content)
+            content = read_document(path, FORMAT, VERSION)
+            guide = cls(**{key: value for key, value in content.items() if key not in ("format", "version")})
             guide.couplings = [Coupling(**_with_pairs(each)) for each in content.get("couplings", [])]
             guide.envelopes = [Envelope(**each) for each in content.get("envelopes", [])]
             guide.check()

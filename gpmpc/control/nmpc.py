@@ -30,6 +30,7 @@ from gpmpc.dynamics.learned import LearnedModel
 from gpmpc.dynamics.model import Model
 from gpmpc.dynamics.propagation.transition import Propagation
 from gpmpc.errors import SettingsError, require_count, require_finite, require_known
+from gpmpc.limits import HORIZON
 
 SOLVERS: dict[str, Callable[[Problem, Spread], Solver]] = {
     "sqp": partial(SQP, max_iterations=50),
@@ -216,6 +217,7 @@ class NMPC:
         if not isinstance(self._model, Model):
             raise SettingsError(f"NMPC needs a dynamic model, not a {type(self._model).__name__}. Use fit_dynamics.")
         require_count(self.horizon, "The horizon")
+        HORIZON.require(self.horizon)
         if not (isinstance(self._budget, int | float) and self._budget > 0):
             raise SettingsError(f"time_budget is {self._budget!r}. Give a positive number of seconds.")
         require_known([self.solver], SOLVERS, "solver")

@@ -215,7 +215,7 @@ class Problem:
 
     def by_step(self, enforced: ca.MX) -> ca.MX:
         """The inverse of `enforced_in`, with zeros for the other entries."""
-        return sparse(np.eye(self.space["excess"].size)[:, self.enforced]) @ enforced
+        return ca.DM.eye(self.space["excess"].size)[:, self.enforced] @ enforced
 
     def decided_bounds(self) -> tuple[ca.MX, ca.MX]:
         """The least and the greatest of each decided value, less any `margins` that are kept for feedback."""

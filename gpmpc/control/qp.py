@@ -51,7 +51,7 @@ def solve_step(problem: Problem, form: Form, *, soft: bool) -> dict[str, ca.MX]:
     base, gaps, beyond = symbol("base"), symbol("gaps"), _beyond(problem)
     limits, count = limit_slopes.shape
     slacks, undecided = limits if soft else 0, count - problem.blocking.shape[1]
-    steps_held = sparse(np.diag(np.r_[np.zeros(undecided), problem.blocking.sum(axis=0)]))
+    steps_held = ca.diag(sparse(np.r_[np.zeros(undecided), problem.blocking.sum(axis=0)][:, None]))
     decided, unknown = problem.decided_in(base), ca.MX.sym("unknown", count)
     if problem.variance_weights.any():
         gradient += ca.gradient(ca.dot(ca.vec(change(unknown)), symbol("variance_slopes")), unknown)

@@ -14,6 +14,7 @@ import numpy as np
 
 from gpmpc.data.files import PathLike, write_atomically
 from gpmpc.errors import ArchiveError, SettingsError
+from gpmpc.limits import MODEL_BYTES
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -24,7 +25,7 @@ Tree = dict[str, Any]
 Stored = TypeVar("Stored")
 
 # What zipfile, json, numpy and the objects' own constructors raise on content that is not ours.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, RuntimeError, TypeError, ValueError)
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, MemoryError, RuntimeError, TypeError, ValueError)
 
 
 def write_archive(path: PathLike, kind: str, content: Tree) -> None:
@@ -49,7 +50,7 @@ def read_archive(path: PathLike, builders: Mapping[str, Callable[[Tree], Stored]
         manifest = _read_manifest(path)
         if manifest["version"] <= FORMAT_VERSION:
             return builders[manifest["kind"]](manifest["content"])
-    except SettingsError:
+    except (ArchiveError, SettingsError):
         raise
     except OSError as error:
         raise ArchiveError(f"Cannot open {path}: {error.strerror}. Check the path and the file.") from error
@@ -64,6 +65,7 @@ def read_archive(path: PathLike, builders: Mapping[str, Callable[[Tree], Stored]
 
 def _read_manifest(path: PathLike) -> Tree:
     with zipfile.ZipFile(path) as archive:
+        MODEL_BYTES.require(sum(member.file_size for member in archive.infolist()), ArchiveError)
 
         def restore_array(node: Tree) -> Any:
             if "$array" not in node:

@@ -8,10 +8,10 @@ import pandas as pd
 from gpmpc.errors import DataError
 
 _DAY_AND_MONTH = r"^(\d\d?)[./-](\d\d?)[./-](\d{4}|\d\d)(?!\d)"
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 DATE = re.compile(
     rf"(?i)\d{{4}}[./-]\d\d?[./-]\d|\d{{8}}T\d|{_DAY_AND_MONTH}"
-    rf"|(?:[a-z]+,? )?(?:\d\d?[ -]{_MONTH}[ -]|{_MONTH} \d\d?,? )\d\d"
+    rf"|(?:[a-z]+,? )?(?:\d\d?[ -]{MONTH}[ -]|{MONTH} \d\d?,? )\d\d"
 )
 TIME_OF_DAY = re.compile(r"(?i)\d+:\d\d(?::\d\d)?(?:[.,]\d+)?(?: ?[ap]m)?$")
 _UNIT = r"(ms|s|secs?|seconds?|mins?|minutes?|h|hrs?|hours?|d|days?)"

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import charset_normalizer
 
-from gpmpc.errors import SettingsError
+from gpmpc.errors import DataError, SettingsError
+from gpmpc.limits import Limit
 
 PathLike = str | os.PathLike[str]
 
@@ -20,6 +21,12 @@ class Scratch:
     def __init__(self) -> None:
         self.path = Path(tempfile.mkdtemp(prefix="gpmpc-"))
         weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+
+def read_file(path: PathLike, limit: Limit) -> bytes:
+    """The content, unless the file is too large."""
+    limit._replace(what=f"{limit.what} ({path})").require(Path(path).stat().st_size, DataError)
+    return Path(path).read_bytes()
 
 
 def decode(content: bytes, encoding: str | None = None) -> str | None:

@@ -24,6 +24,9 @@ class Section(BaseModel):
         """The keys that have a value, as keyword arguments."""
         return {key: value for key, value in self if value is not None and key not in without}
 
+    def __repr_args__(self) -> list[tuple[str | None, Any]]:
+        return [(key, value) for key, value in self if value != type(self).model_fields[key].default]
+
 
 def problems_in(error: ValidationError) -> list[str]:
     """A line for each fault. Places in a list count from 1."""

@@ -116,9 +116,12 @@ def signal_values(frame: pd.DataFrame, names: Sequence[str], *, allow_missing: b
     """A copy of the named columns as float64, with one row per row of `frame`."""
     if not isinstance(frame, pd.DataFrame):
         raise DataError(f"Expected a pandas DataFrame, but got {type(frame).__name__}. See read_table.")
-    values = np.empty((len(frame), len(names)))
+    values, labels = np.empty((len(frame), len(names))), frame.columns
+    # Taking a column from pandas costs more than converting the whole of a small table.
+    plain = frame.size < 1000 and labels.is_unique and (whole := frame.to_numpy()).dtype == float
+    taken = dict(zip(labels.tolist(), whole.T, strict=True)) if plain else {}
     for position, name in enumerate(names):
-        values[:, position] = _numeric_column(frame, name)
+        values[:, position] = taken[name] if name in taken else _numeric_column(frame, name)
     if not allow_missing and not np.isfinite(values).all():
         row, column = np.argwhere(~np.isfinite(values))[0]
         raise DataError(

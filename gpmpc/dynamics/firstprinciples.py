@@ -38,6 +38,9 @@ class PhysicsModel(Model):
         # Nothing says how fast the states move, so rest is not assumed.
         self._rest = Rest(self, np.ones(self.state_size), np.full(self.state_size, np.inf))
 
+    def __repr__(self) -> str:
+        return f"PhysicsModel of {', '.join(self.outputs.names)}\n  {self._physics}"
+
     @property
     def state_size(self) -> int:
         return len(self._states)

@@ -1,7 +1,7 @@
 """A user's own equations."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import casadi as ca
@@ -70,8 +70,8 @@ class Physics:
     parameters: Mapping[str, float]
     outputs: tuple[str, ...]
     dt: float
-    update: ca.Function
-    readings: ca.Function
+    update: ca.Function = field(repr=False)
+    readings: ca.Function = field(repr=False)
 
     @classmethod
     def from_equations(

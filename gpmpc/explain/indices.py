@@ -6,15 +6,15 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from SALib.analyze.sobol import analyze
-from SALib.sample.sobol import sample
 
 from gpmpc.control.actuators import Bounds
 from gpmpc.errors import DataError, SettingsError, require_count
 from gpmpc.explain.horizon import START, HorizonSurface
+from gpmpc.explain.saltelli import design, estimates, sampling_error
 from gpmpc.explain.subjects import Subject, surface_of
 from gpmpc.explain.support import correlated_pairs, pair_index, unsupported
 from gpmpc.explain.surface import Logs, Surface
+from gpmpc.limits import EVALUATIONS
 from gpmpc.symbolic import Array
 
 DRAWS = 40
@@ -93,29 +93,29 @@ def sobol_of(surface: Surface, box: Array, outputs: list[int], samples: int | No
     samples, names = usual if samples is None else samples, list(surface.factors)
     require_count(samples, "samples", least=64)
     require_count(seed, "The seed", least=0)
-    problem, stride = {"num_vars": len(names), "names": names, "bounds": box.tolist()}, 2 * len(names) + 2
-    points = sample(problem, 1 << (samples - 1).bit_length(), seed=seed)
+    samples, stride = 1 << (samples - 1).bit_length(), 2 * len(names) + 2
+    EVALUATIONS.require(samples * stride)
+    points = design(box, samples, seed)
     values = surface(points)
     for output in outputs:
         _require_variation(surface, values[:, output], output)
     # The sequence's first points are a design of their own, and enough to tell how far a draw shifts an index.
     few = slice(drawn * stride)
     deviations = surface.deviations(points[few], DRAWS, np.random.default_rng(seed))
-    signals, pairs = [at for at, name in enumerate(names) if name != START], np.triu_indices(len(names), 1)
+    signals = [at for at, name in enumerate(names) if name != START]
     correlated, outside = correlated_pairs(pd.DataFrame()), np.nan
     if surface.data is not None:
         correlated = correlated_pairs(pd.DataFrame(surface.data, columns=names).iloc[:, signals])
         outside = float(unsupported(points[::stride, signals], surface.data[:, signals]).mean())
 
-    def indices(values: Array, resamples: int = 2) -> Array:
-        # SALib takes a seed of 0 for none.
-        found = analyze(problem, values, num_resamples=resamples, seed=seed + 1)
-        return np.array([np.r_[found[f"S1{of}"], found[f"ST{of}"], found[f"S2{of}"][pairs]] for of in ("", "_conf")])
+    def by_place(sets: Array) -> Array:
+        return sets.reshape(-1, stride, sets.shape[1]).swapaxes(0, 1)
 
     results = []
     for output in outputs:
-        (value, sampling), mean = indices(values[:, output], 50), values[few, output]
-        shifts = np.array([indices(mean + each)[0] for each in [0 * mean, *deviations[..., output]]])
+        whole, mean = by_place(values[:, [output]]), values[few, output]
+        value, sampling = estimates(whole)[:, 0], sampling_error(whole[..., 0], np.random.default_rng(seed))
+        shifts = estimates(by_place(mean[:, None] + np.vstack([0 * mean, deviations[..., output]]).T)).T
         below, above = np.quantile(shifts - shifts[0], [0.025, 0.975], axis=0)
         ends = value - np.hypot(sampling, np.minimum(below, 0)), value + np.hypot(sampling, np.maximum(above, 0))
         tables = np.split(np.clip(np.column_stack([value, *ends]), 0, 1), [len(names), 2 * len(names)])

@@ -15,6 +15,7 @@ from gpmpc.errors import DataError, SettingsError, require_count
 from gpmpc.gp.conditioning import condition_compressed, condition_exactly
 from gpmpc.gp.kernels import parse_kernel
 from gpmpc.gp.posterior import NOISE_FLOOR, Posterior
+from gpmpc.limits import BASIS, SIGNALS
 from gpmpc.symbolic import Array
 
 _PREDICTED = pd.Index(["mean", "std", "latent_std"])
@@ -79,7 +80,13 @@ class GP:
 
 
 def fit_gp(
-    log: pd.DataFrame, *, target: str, inputs: Sequence[str], kernel: str = "se", max_basis: int | None = 1000
+    log: pd.DataFrame,
+    *,
+    target: str,
+    inputs: Sequence[str],
+    kernel: str = "se",
+    max_basis: int | None = 1000,
+    device: str = "cpu",
 ) -> GP:
     """Fit a GP by marginal likelihood, with weak priors on its hyperparameters.
 
@@ -89,32 +96,51 @@ def fit_gp(
         inputs: The columns to predict it from. Each gets its own length scale.
         kernel: `"se"`, `"matern32"`, `"matern52"`, `"rq"`, `"linear"`, or sums and products of them.
         max_basis: The most basis points to keep; fewer are kept where fewer do. `None` gives the exact GP.
+        device: Where torch learns the hyperparameters, such as `"cuda"`. The GP itself is plain arrays.
     """
     targets, names = distinct_names(target=target, inputs=inputs)
     if len(targets) != 1 or not names:
         raise SettingsError("A GP has one target and at least one input. Fit one GP for each target.")
+    SIGNALS.require(len(names))
+    require_device(device)
     points, values = signal_values(log, names), signal_values(log, targets)
     if len(points) < len(names) + 3:
         raise DataError(f"{len(points)} rows are too few for {len(names)} inputs. Give at least {len(names) + 3}.")
     return fit_arrays(
-        Signals.measure(names, points), points, Signals.measure(targets, values), values, kernel, max_basis
+        Signals.measure(names, points), points, Signals.measure(targets, values), values, kernel, max_basis, device
     )
 
 
+def require_device(device: str) -> None:
+    """Refuse one that torch cannot compute on in float64."""
+    if device == "cpu":
+        return
+    import torch
+
+    try:
+        torch.ones(1, dtype=torch.float64, device=device).item()
+    except (AssertionError, RuntimeError, TypeError) as error:
+        cause = str(error).partition("\n")[0].rstrip(".")
+        raise SettingsError(
+            f"Cannot train on {device=}: {cause}. Install torch for that device, or use 'cpu'."
+        ) from None
+
+
 def fit_arrays(
-    inputs: Signals, points: Array, target: Signals, values: Array, kernel: str, max_basis: int | None
+    inputs: Signals, points: Array, target: Signals, values: Array, kernel: str, max_basis: int | None, device: str
 ) -> GP:
     """`fit_gp` on checked arrays with one sample per row."""
     start = parse_kernel(kernel, len(inputs))
     if max_basis is not None:
         require_count(max_basis, "max_basis")
+    BASIS.require(min(max_basis or len(points), len(points)))
     # Importing torch takes seconds, and only fitting needs it.
     from gpmpc.gp.training import train
 
     points, targets = inputs.scale(points), target.scale(values)[:, 0]
     # The libraries' threads gain little here, and spin against each other when the cores are busy.
     with threadpool_limits(1):
-        trained, noise = train(start, points, targets)
+        trained, noise = train(start, points, targets, device)
         if max_basis is None:
             return GP(inputs, target, condition_exactly(trained, noise, points, targets))
         return GP(inputs, target, condition_compressed(trained, noise, points, targets, max_basis))

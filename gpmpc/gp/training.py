@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -38,19 +39,20 @@ PRIORS = {
 }
 
 
-def train(kernel: Kernel, points: Array, targets: Array) -> tuple[Kernel, float]:
+def train(kernel: Kernel, points: Array, targets: Array, device: str) -> tuple[Kernel, float]:
     """The kernel and noise variance that maximise marginal likelihood times prior, on standardised data."""
-    module = to_gpytorch(kernel)
-    log_noise = torch.tensor([math.log(0.1)], dtype=torch.float64, requires_grad=True)
+    module = to_gpytorch(kernel).to(device)
+    tensor = partial(torch.tensor, dtype=torch.float64, device=device)
+    log_noise = tensor([math.log(0.1)], requires_grad=True)
     named = {**dict(module.named_parameters()), "noise": log_noise}
     parameters = list(named.values())
     priors = [PRIORS[name.rpartition(".")[2]] for name, value in named.items() for _ in range(value.numel())]
     log_std = np.array([prior.log_std for prior in priors])
     bounds = np.log([(prior.low, prior.high) for prior in priors])
-    start = torch.nn.utils.parameters_to_vector(parameters).detach().numpy()
+    start = torch.nn.utils.parameters_to_vector(parameters).numpy(force=True)
 
     def loss(values: Array, x: torch.Tensor, y: torch.Tensor) -> tuple[float, Array]:
-        torch.nn.utils.vector_to_parameters(torch.tensor(values), parameters)
+        torch.nn.utils.vector_to_parameters(tensor(values), parameters)
         misfit, slopes = negative_log_likelihood(module, log_noise, x, y, parameters)
         surprise = (values - start) / log_std
         return (misfit + surprise @ surprise / 2) / len(y), (slopes + surprise / log_std) / len(y)
@@ -59,12 +61,12 @@ def train(kernel: Kernel, points: Array, targets: Array) -> tuple[Kernel, float]
     with torch.enable_grad(), _one_thread():
         for most, iterations in STAGES:
             rows = spread_rows(len(points), most)
-            sample = torch.tensor(points[rows]), torch.tensor(targets[rows])
+            sample = tensor(points[rows]), tensor(targets[rows])
             options = {"maxiter": iterations, "ftol": 1e-5, "maxcor": 30}
             best = minimize(loss, best, sample, "L-BFGS-B", jac=True, bounds=bounds, options=options).x
             if len(rows) == len(points):
                 break
-    torch.nn.utils.vector_to_parameters(torch.tensor(best), parameters)
+    torch.nn.utils.vector_to_parameters(tensor(best), parameters)
     return _trained(kernel, module), math.exp(best[-1])
 
 
@@ -95,7 +97,7 @@ def negative_log_likelihood(
         # The slope with respect to the covariance is known, which spares differentiating the factorisation.
         slope = precision.addr_(weights, weights, alpha=-1).mul_(0.5)
     gradients = torch.autograd.grad(covariance, parameters, slope)
-    return float(value), torch.cat([gradient.ravel() for gradient in gradients]).numpy()
+    return float(value), torch.cat([gradient.ravel() for gradient in gradients]).numpy(force=True)
 
 
 def to_gpytorch(kernel: Kernel) -> kernels.Kernel:
@@ -139,12 +141,12 @@ def _trained(kernel: Kernel, module: kernels.Kernel) -> Kernel:
         case Combination(sign, left, right):
             return Combination(sign, _trained(left, module.kernels[0]), _trained(right, module.kernels[1]))
         case Linear():
-            return Linear(module.variance.detach().numpy().ravel())
+            return Linear(module.variance.numpy(force=True).ravel())
         case Stationary():
             profile = module.base_kernel
             return replace(
                 kernel,
-                lengthscales=profile.lengthscale.detach().numpy().ravel(),
+                lengthscales=profile.lengthscale.numpy(force=True).ravel(),
                 variance=module.outputscale.item(),
                 alpha=profile.alpha.item() if kernel.profile == "rq" else kernel.alpha,
             )

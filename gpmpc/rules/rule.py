@@ -80,6 +80,9 @@ class Rule:
         """Such as `feed > 64.2 AND water ≤ 4.1`."""
         return " AND ".join(interval.describe(name) for name, interval in self.when.items()) or "always"
 
+    def __repr__(self) -> str:
+        return f"{self.name}: IF {self.condition} THEN {self.outcome!r}"
+
     def _interval(self, signal: str, ends: Any) -> Interval:
         match ends:
             case (Real() | None as above, Real() | None as at_most):

@@ -5,14 +5,14 @@ import math
 import re
 import zlib
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import ConfigDict, NonNegativeFloat, ValidationError
 
-from gpmpc.data.files import PathLike, decode, write_atomically
+from gpmpc.data.documents import read_document
+from gpmpc.data.files import PathLike, write_atomically
 from gpmpc.data.schema import Section, problems_in
-from gpmpc.errors import ArchiveError, GpmpcError
+from gpmpc.errors import ArchiveError
 from gpmpc.rules.rule import Evidence, Label, Rule
 from gpmpc.rules.ruleset import Recipe, Rules
 from gpmpc.rules.target import Target
@@ -82,20 +82,12 @@ def write_rules(rules: Rules, path: PathLike) -> None:
 def read_rules(path: PathLike) -> Rules:
     """A fault is named with its place."""
     try:
-        text = decode(Path(path).read_bytes()) or ""
-        content = json.loads(text, object_pairs_hook=_without_repeats)
-        if not isinstance(content, dict) or content.get("format") != FORMAT:
-            raise GpmpcError(f'it lacks "format": "{FORMAT}", which Rules.save and `gpmpc rules` write.')
-        if content.get("version") != VERSION:
-            raise GpmpcError(f"it has version {content.get('version')}, and this gpmpc reads {VERSION}. Upgrade gpmpc.")
-        file = _File.model_validate(content)
+        file = _File.model_validate(read_document(path, FORMAT, VERSION))
         rules = [_read(rule, file) for rule in file.rules]
         return Rules(rules, file.target, file.otherwise, file.spreads, file.recipe, file.classes)
-    except json.JSONDecodeError as error:
-        cause = f"it is not JSON: {error}. Check the commas and quotes, and write numbers with a decimal point."
     except ValidationError as error:
         cause = "\n  ".join(["", *problems_in(error)])
-    except (GpmpcError, OSError) as error:
+    except (ValueError, OSError) as error:
         cause = str(error)
     raise ArchiveError(f"Cannot read {path} as rules: {cause}")
 
@@ -122,11 +114,3 @@ def _sum(rule: Rule) -> int:
 
 def _plain(value: Any) -> Any:
     return value.item() if hasattr(value, "item") else vars(value)
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """JSON would keep the last of two conditions on one signal, and drop the other."""
-    keys = [key for key, _ in pairs]
-    if len(set(keys)) < len(keys):
-        raise GpmpcError(f"{max(keys, key=keys.count)!r} stands twice in one object. Merge the two.")
-    return dict(pairs)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from gpmpc.control.actuators import Bounds, checked_bounds
 from gpmpc.errors import SettingsError, require_count, require_known
+from gpmpc.limits import STEPS
 from gpmpc.simulation.loop import simulate
 from gpmpc.simulation.plant import Plant, require_plant
 from gpmpc.simulation.run import Run
@@ -66,6 +67,7 @@ def excite(
     """
     require_plant(plant)
     require_count(rows, "rows")
+    STEPS.require(rows)
     require_known([signal], [*SIGNALS, "operator"], "excitation signal")
     if signal == "operator":
         run = simulate(plant, plant.operator_for(seed), steps=SETTLING_ROWS + rows, seed=seed, scenario=scenario)

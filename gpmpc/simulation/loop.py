@@ -13,6 +13,7 @@ from gpmpc.control.protocol import Controller, Decision, Policy, as_controller
 from gpmpc.control.readings import by_name, merged_inputs
 from gpmpc.dynamics.model import Model
 from gpmpc.errors import SettingsError, require_count, require_known
+from gpmpc.limits import STEPS
 from gpmpc.simulation.plant import Plant, require_plant
 from gpmpc.simulation.process import Process
 from gpmpc.simulation.run import Run, predicted_names
@@ -52,6 +53,7 @@ def simulate(
     """
     require_plant(plant)
     require_count(steps, "steps")
+    STEPS.require(steps)
     physics, controller = plant.physics, as_controller(controller)
     _require_same_step(controller, physics.dt)
     process = Process(plant, plant.scenario(scenario), steps, seed, reveal)

@@ -64,6 +64,19 @@ class Plant:
         if not self.scenarios:
             raise SettingsError(f"The plant {self.name!r} has no scenario. Give at least one.")
 
+    def __repr__(self) -> str:
+        groups = {
+            "outputs": [
+                f"{name} ± {std:.3g}{' of its value' * (name in self.relative_noise)}"
+                for name, std in self.noise.items()
+            ],
+            "inputs": [f"{name} {low:g} to {high:g}" for name, (low, high) in self.bounds.items()],
+            "disturbances": [name + " (measured)" * (name in self.measured) for name in self.physics.disturbances],
+            "scenarios": list(self.scenarios),
+        }
+        head = f"Simulated plant: {self.name}, step {self.physics.dt:g} {self.units.get('time', '')}".strip()
+        return "\n  ".join([head, *(f"{role}: {', '.join(names)}" for role, names in groups.items() if names)])
+
     @property
     def state_readings(self) -> tuple[str, ...]:
         """The names under which `simulate(..., reveal=True)` tells the true states."""

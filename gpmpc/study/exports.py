@@ -1,9 +1,14 @@
 """Tables and figures for other programs, in which a user's names stay text."""
 
+import io
 import re
 from pathlib import Path
 
 import pandas as pd
+
+from gpmpc.data.files import read_file
+from gpmpc.errors import DataError
+from gpmpc.limits import LOG_BYTES
 
 TEXT_COLUMNS = ("controller", "scenario", "first", "second", "event", "setting", "failure", "detail")
 RISKY = ("=", "+", "-", "@", "\t", "\r", "'")
@@ -32,7 +37,9 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 def read_csv(path: Path) -> pd.DataFrame:
     """The inverse of `write_csv`. A controller named `1` or `NA` keeps its name."""
     text = dict.fromkeys(TEXT_COLUMNS, str)
-    table = pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])
+    if not (content := read_file(path, LOG_BYTES)).endswith(b"\n"):
+        raise DataError(f"{path.name} ends within a row. Copy it again")
+    table = pd.read_csv(io.BytesIO(content), dtype=text, keep_default_na=False, na_values=[""])
     return table.apply(lambda column: column.map(_unquoted)).rename(columns=_unquoted)
 
 

@@ -1,14 +1,18 @@
 """Reading a study file."""
 
 import os
+import re
 import tomllib
 from pathlib import Path
 from string import Template
 
-from gpmpc.data.files import PathLike, decode
+from gpmpc.data.files import PathLike, decode, read_file
 from gpmpc.errors import SettingsError, unknown
+from gpmpc.limits import SETTINGS_BYTES
 from gpmpc.simulation.registry import installed_plants, ready_study
 from gpmpc.study.settings.study import Study
+
+_PATH = re.compile(r"""\b(?:path|replay|plant|kind|guidance|folder|files) *= *(?:\[[^\]]*\]|"[^"\n]*"|'[^'\n]*')""")
 
 
 def read_study(source: PathLike) -> Study:
@@ -16,19 +20,25 @@ def read_study(source: PathLike) -> Study:
     path = ready_study(str(source)) if source in installed_plants() else Path(source)
     if not path.is_file():
         raise SettingsError(f"There is no study file {source}. " + unknown(str(source), installed_plants(), "plant"))
-    text = decode(path.read_bytes())
+    text = decode(read_file(path, SETTINGS_BYTES))
     if text is None:
         raise SettingsError(f"{path} is not text. Give a TOML study file; `gpmpc init` writes one from a log.")
     try:
-        study = Study(**tomllib.loads(text))
-    except tomllib.TOMLDecodeError as error:
+        study = Study(**tomllib.loads(_PATH.sub(_with_slashes, text)))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise SettingsError(
-            f"{path} is not valid TOML: {error}. Text needs straight quotes, numbers a decimal point, and paths "
-            "forward slashes. If this file is a log, `gpmpc init` writes a study for it."
+            f"{path} is not valid TOML: {error}. Text needs straight quotes, and numbers a decimal point. "
+            "If this file is a log, `gpmpc init` writes a study for it."
         ) from None
     except SettingsError as error:
         raise SettingsError(str(error).replace("The study", str(path), 1)) from None
     return study.model_copy(update={"folder": (path.parent / study.folder).absolute()})
+
+
+def _with_slashes(setting: re.Match[str]) -> str:
+    """A path as Windows spells it. TOML would take the `\\t` of `logs\\today.csv` for a tab."""
+    doubled = "\\" not in setting[0].replace("\\\\", "")
+    return setting[0].replace("\\\\", "/") if doubled else re.sub(r"\\(?!u[0-9a-fA-F]{4})", "/", setting[0])
 
 
 def located(path: Path | str, folder: Path) -> Path:

@@ -125,7 +125,10 @@ class Findings(Results):
             self.trial.model.save(draft / "model.gpmpc")
             if self.study.rules and not self.study.rules.path:
                 self.trial.rules_with().save(draft / "rules.json")
-            record = self.record | {"written": delivery.files()}
+            record = self.record | {
+                "written": delivery.files(),
+                "rows": {name: len(getattr(self, name)) for name in TABLES},
+            }
             (draft / RECORD).write_text(json.dumps(record, indent=2, ensure_ascii=False), encoding="utf-8")
         return delivery.earlier
 

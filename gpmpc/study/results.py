@@ -1,6 +1,5 @@
 """A study's results as tables, and reading them from their folder."""
 
-import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass, fields
@@ -9,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from gpmpc.data.documents import read_document
 from gpmpc.data.files import PathLike
 from gpmpc.errors import ArchiveError, require_known
 from gpmpc.study.exports import read_csv
@@ -51,7 +51,11 @@ class Results:
         for name, value in labels.items():
             require_known([value], self.metrics[name].unique().tolist(), name)
         filters = [(name, "==", value) for name, value in labels.items()]
-        table = pd.read_parquet(self._trajectory_file(), filters=filters or None)
+        path = self._trajectory_file()
+        try:
+            table = pd.read_parquet(path, filters=filters or None)
+        except (ValueError, OSError) as error:
+            raise ArchiveError(f"{path} is damaged ({error}). Copy it again, or run the study again.") from error
         return table.dropna(axis=1, how="all") if len(table) else table
 
     def __repr__(self) -> str:
@@ -74,7 +78,7 @@ TABLES = [each.name for each in fields(Results) if each.name not in ("record", "
 def written_in(folder: Path) -> list[str]:
     """The files that a study left in a folder, by its record."""
     with suppress(OSError, ValueError, LookupError, TypeError):
-        return [name for name in json.loads((folder / RECORD).read_bytes())["written"] if WRITTEN.fullmatch(name)]
+        return [name for name in read_document(folder / RECORD, FORMAT, VERSION)["written"] if WRITTEN.fullmatch(name)]
     return []
 
 
@@ -84,13 +88,14 @@ def load_results(folder: PathLike) -> Results:
     if not (folder / "metrics.csv").is_file():
         raise ArchiveError(f"{folder} has no metrics.csv. Give the folder that `gpmpc run` wrote to.")
     try:
-        record = json.loads((folder / RECORD).read_bytes()) if (folder / RECORD).exists() else {}
-        if record.get("version", VERSION) > VERSION:
-            raise ValueError(f"they have version {record['version']}, and this gpmpc reads {VERSION}. Upgrade gpmpc")
+        record = read_document(folder / RECORD, FORMAT, VERSION) if (folder / RECORD).exists() else {}
         tables = {
             name: read_csv(path) if (path := folder / f"{name}.csv").exists() else pd.DataFrame() for name in TABLES
         }
         require_known(["controller", "scenario", "seed"], tables["metrics"].columns, "column")
+        for name, rows in record.get("rows", {}).items():
+            if len(tables.get(name, ())) != rows:
+                raise ValueError(f"{name}.csv has {len(tables.get(name, ()))} rows of {rows}. Copy it again")
     except (ValueError, AttributeError, TypeError) as error:
         raise ArchiveError(f"Cannot read the results in {folder}: {error}") from error
     return Results(**tables, record=record, folder=folder)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from gpmpc.data.files import PathLike, Scratch
 from gpmpc.errors import SettingsError, require_count
+from gpmpc.limits import RUNS
 from gpmpc.progress import Progress
 from gpmpc.study.cases import Case, all_tuned, cases_of, checked
 from gpmpc.study.execution.lab import Lab
@@ -13,6 +14,7 @@ from gpmpc.study.preparation import check_names, curve_materials, materials, tri
 from gpmpc.study.settings.paths import changed
 from gpmpc.study.settings.study import Study
 from gpmpc.study.sources import Sources
+from gpmpc.study.spelling import with_true_names
 from gpmpc.study.tables import Runs
 
 PRICED_SEEDS = 5
@@ -47,11 +49,13 @@ def run_study(
     require_count(seeds := study.seeds if seeds is None else seeds, "The number of seeds")
     require_count(jobs, "The number of jobs")
     study, tell = study.model_copy(update={"seeds": seeds}), progress or (lambda *_: None)
-    points, variants = zip(*study.variants(), strict=True)
+    RUNS.require(study.runs)
+    points, variants = map(list, zip(*study.variants(), strict=True))
     # Where the sweep changes the model, all its points are judged by the study's own, whatever their order.
     refitting = any(path.startswith(("log", "excitation", "model")) for path in study.sweep)
     judges = [changed(study, {"sweep": {}})] if refitting else []
     sources = Sources.of(*judges, *variants)
+    judges, variants = ([with_true_names(each, sources) for each in group] for group in (judges, variants))
     for variant in variants:
         check_names(variant, sources)
     scratch = None if cache else Scratch()
@@ -84,7 +88,7 @@ def run_study(
         ]
         scored, prices, curve = _run(plans, lab)
         slots = pool.slots()
-    return Findings.of(study, scored, prices, curve, lab, slots, scratch)
+    return Findings.of(with_true_names(study, sources), scored, prices, curve, lab, slots, scratch)
 
 
 def _run(plans: list[dict[Case, range]], lab: Lab) -> list[Runs]:

@@ -1,7 +1,7 @@
 """The plant or the log that a study is about, with the scenarios that it defines."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from gpmpc.control.formulas import Formula
 from gpmpc.data.faults import sound_values
 from gpmpc.data.records import has_clock, row_times, time_unit
 from gpmpc.data.tables import read_table
-from gpmpc.errors import DataError, SettingsError, require_known
+from gpmpc.errors import DataError, SettingsError, require_known, respelt
 from gpmpc.simulation.excitation import excite
 from gpmpc.simulation.plant import Plant
 from gpmpc.simulation.registry import load_plant
@@ -64,7 +64,8 @@ def scenario_names(study: Study, plant: Plant) -> list[str]:
 def collected(study: Study, sources: Sources) -> tuple[pd.DataFrame, int]:
     """The log, and how many of its rows are fitted on."""
     if study.log is not None:
-        log = read_table(located(study.log.path, study.folder), **study.log.options("path", "holdout"))
+        path = located(study.log.path, study.folder)
+        log = _table(path, sources.hashes.get(str(path)), **study.log.options("path", "holdout"))
         return log, training_rows(len(log), study.log.holdout)
     plant, rows = with_scenarios(own_plant(study, sources), study, sources), study.excitation.rows
     options: dict[str, Any] = {"scenario": training_scenario(study, plant)} | study.excitation.options("rows")
@@ -98,14 +99,14 @@ def _made(maker: Any) -> Any:
     return maker()
 
 
-@cache
-def _table(path: Path, _digest: str) -> pd.DataFrame:
-    return read_table(path)
+@lru_cache(maxsize=4)
+def _table(path: Path, _digest: str | None, **options: Any) -> pd.DataFrame:
+    return read_table(path, **options)
 
 
 def _replay(log: pd.DataFrame, column: str, plant: Plant) -> Replay:
     """A log with a clock is taken at the plant's step, and one without it row by row."""
-    values = sound_values(log, [column])[:, 0]
+    values = sound_values(log, [respelt(column, log.columns)])[:, 0]
     if (known := np.isfinite(values)).sum() < 2:
         raise DataError(f"Column {column!r} has fewer than two usable values to replay. Choose another.")
     times, step = np.arange(float(len(log))), 1.0

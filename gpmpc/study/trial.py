@@ -30,6 +30,7 @@ from gpmpc.study.settings.paths import plain
 from gpmpc.study.settings.scenarios import ScenarioSettings
 from gpmpc.study.settings.study import Study
 from gpmpc.study.sources import Sources
+from gpmpc.study.spelling import with_true_names
 from gpmpc.study.subjects import collected, model_options, own_plant, scenario_names, with_scenarios
 
 
@@ -73,7 +74,8 @@ class Trial:
     @classmethod
     def prepare(cls, study: Study) -> "Trial":
         """Read or collect the log, and fit the model, all in this process."""
-        log, rows = collected(study, sources := Sources.of(study))
+        study = with_true_names(study, sources := Sources.of(study))
+        log, rows = collected(study, sources)
         return cls(study, log, rows, fitted(log.iloc[:rows], model_options(study, sources)), sources)
 
     def __getstate__(self) -> dict[str, Any]:

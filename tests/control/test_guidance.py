@@ -79,7 +79,7 @@ def test_saved_guidance_can_be_edited_and_read_back(tmp_path):
     for edit, message in (
         ({"priority": {"u1": -1}}, "zero or more"),
         ({"coupling": []}, "'coupling'"),
-        ({"version": 9}, '"version": 1'),
+        ({"version": 9}, "Upgrade gpmpc"),
     ):
         path.write_text(json.dumps(content | edit))
         with pytest.raises(gpmpc.GpmpcError, match=message):

@@ -279,3 +279,29 @@ def test_bad_step_is_refused_and_changes_nothing(tank_model, readings, options, 
     with pytest.raises(gpmpc.GpmpcError, match=message):
         mpc.step(readings, **options)
     assert mpc.step(RESTING) == tank_controller(tank_model).step(RESTING)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_any_bounds_rates_blocks_and_limits_of_a_step_hold_exactly(tank_model, seed):
+    rng, names = np.random.default_rng(seed), ["v1", "v2"]
+    ends, rates = np.sort(rng.uniform(0, 8, (2, 2))), 10 ** rng.uniform(-4, 1, 2)
+    horizon = int(rng.choice([3, 10, 45]))
+    mpc = gpmpc.NMPC(
+        tank_model,
+        horizon=horizon,
+        objective=[gpmpc.Track("h1", rng.uniform(-50, 50)), gpmpc.Maximize("h2", weight=10 ** rng.uniform(-3, 3))],
+        constraints=[gpmpc.Chance("h2", upper=rng.uniform(0, 30))],
+        bounds=dict(zip(names, ends, strict=True)),
+        rate_limits=dict(zip(names, rates, strict=True)),
+        blocks=[1, 2] if seed % 3 == 0 else None,
+        solver=["sqp", "rti"][seed % 2],
+    )
+    mpc.reset(dict(zip(names, last := rng.uniform(*ends.T), strict=True)))
+    for _ in range(12):
+        now = np.sort(rng.uniform(0, 8, (2, 2))) if rng.random() < 0.2 else ends
+        readings = {name: value * rng.choice([1, 1.3, 0, np.nan, -1e9]) for name, value in RESTING.items()}
+        inputs = np.array(list(mpc.step(readings, limits=dict(zip(names, now, strict=True))).inputs.values()))
+        assert (inputs == np.clip(inputs, *now.T)).all()
+        # Where the last value lies further outside the bounds than the rate allows, the bounds win.
+        assert ((np.abs(inputs - last) <= rates) | (inputs == np.clip(last, *now.T))).all()
+        last = inputs

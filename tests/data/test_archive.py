@@ -83,15 +83,14 @@ def test_missing_file_is_named(tmp_path):
         gpmpc.load(tmp_path / "absent.gpmpc")
 
 
-def test_failed_save_leaves_the_earlier_file_whole(tmp_path, monkeypatch):
-    def fill_the_disk(path, content):
-        with path.open("wb") as file:
-            file.write(content[:10])
-        raise OSError("No space left on device")
+@pytest.mark.parametrize("cause", [OSError, KeyboardInterrupt])
+def test_failed_save_leaves_the_earlier_file_whole(tmp_path, monkeypatch, cause):
+    def interrupt(_):
+        raise cause
 
     gp, path = gpmpc.load(STORED / "gp-1.gpmpc"), tmp_path / "model.gpmpc"
     path.write_text("earlier")
-    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
-    with pytest.raises(OSError, match="No space"):
+    monkeypatch.setattr("os.fsync", interrupt)
+    with pytest.raises(cause):
         gp.save(path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]

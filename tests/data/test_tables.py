@@ -157,7 +157,7 @@ def test_a_file_without_a_header_keeps_its_first_row(read):
     [
         ("", "no rows of numbers"),
         ("u,y\n", "no rows of numbers"),
-        ("u y\n1 2\n3 4\n", "No column holds plain numbers"),
+        ("u,y\n2024-01-31,1 kg\n2024-02-01,3 kg\n", "No column holds plain numbers"),
         ("date,y\n20240131,1\n20240201,2\n", "dates like 20240131"),
         (bytes(range(256)), "not readable text"),
         (b"PK\x03\x04 cut short", "not an intact xlsx"),
@@ -192,7 +192,7 @@ def test_a_refusal_names_the_file_and_the_cause(read, content, message):
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"time": "Date"}, DataError, "Did you mean 'date'"),
+        ({"time": "Dates"}, DataError, "Did you mean 'date'"),
         ({"decimal": ","}, DataError, "Pass decimal='.'"),
         ({"header": 9}, DataError, "No numbers follow row 9"),
         ({"sheet": "log"}, DataError, "Only a workbook"),

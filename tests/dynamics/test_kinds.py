@@ -49,7 +49,7 @@ import pickle, sys, gpmpc
 log, physics = pickle.load(open("given.pickle", "rb"))
 model = gpmpc.load("model.gpmpc", physics=physics)
 assert gpmpc.NMPC(model, objective=[gpmpc.Track("y", 0.5)], forgetting=0.99).step(log.iloc[0]).ok
-assert not {"torch", "numba"} & set(sys.modules)
+assert not {"torch", "numba", "shap"} & set(sys.modules)
 print(model, [end["y"].round(9).tolist() for end in model.forecast(log.iloc[:50], log.iloc[50:60]).interval(0.8)])
 """)
     ends = any_model.forecast(heater_log.iloc[:50], heater_log.iloc[50:60]).interval(0.8)

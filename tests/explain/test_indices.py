@@ -2,6 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from SALib.analyze.sobol import analyze
+from SALib.sample.sobol import sample
 from systems import exact_model, linear_plant
 
 import gpmpc
@@ -109,3 +111,12 @@ def test_start_explains_the_next_step_and_the_input_the_horizon(any_model, heate
 def test_what_has_no_indices_is_refused(subject, bounds, message):
     with pytest.raises(gpmpc.GpmpcError, match=message):
         gpmpc.sobol(subject, bounds, samples=256)
+
+
+def test_indices_are_salibs_own_and_so_are_the_sizes_of_their_intervals():
+    problem = {"num_vars": 3, "names": list(CIRCLE), "bounds": list(CIRCLE.values())}
+    values = ishigami(pd.DataFrame(sample(problem, 4096, seed=3), columns=list(CIRCLE))).to_numpy()
+    theirs, ours = analyze(problem, values, seed=1), gpmpc.sobol(ishigami, CIRCLE, samples=4096, seed=3)
+    assert_allclose(ours.total["value"], theirs["ST"], atol=1e-12)
+    assert_allclose(ours.second["value"], theirs["S2"][np.triu_indices(3, 1)].clip(0), atol=1e-12)
+    assert_allclose(ours.total["high"] - ours.total["value"], theirs["ST_conf"], rtol=0.35)

@@ -166,3 +166,15 @@ def test_graph_does_not_grow_with_the_data_and_passes_nan_on():
 def test_bad_data_are_refused_by_name(change, options, message):
     with pytest.raises(gpmpc.GpmpcError, match=message):
         fit(change(surface(30)), **options)
+
+
+def test_training_on_a_gpu_gives_the_same_gp_or_says_that_there_is_none():
+    x = np.random.default_rng(0).random((300, 2))
+    log = pd.DataFrame(x[:, :1], columns=["a"]).assign(y=np.sin(5 * x[:, 0]) + 0.1 * x[:, 1])
+    options = {"target": "y", "inputs": ["a"], "kernel": "linear + matern52"}
+    if torch.cuda.is_available():
+        first, second = (gpmpc.fit_gp(log, **options, device=device).predict(log) for device in ("cpu", "cuda"))
+        assert_allclose(first, second, atol=1e-5)
+    else:
+        with pytest.raises(ValueError, match="Cannot train on device='cuda'"):
+            gpmpc.fit_gp(log, **options, device="cuda")

@@ -26,8 +26,8 @@ def candidates(structure: Structure, task: Task, tell: Progress) -> tuple[dict[s
         return {"hybrid": HybridFit.start(task, structure.physics)}, []
     fits, choices = _responses(structure, task, tell) if {"linear", "state-space"} & set(structure.kinds) else ({}, [])
     if {"arx", "lagged"} & set(structure.kinds) and (lags := _lags(structure, task, required=not fits)):
-        fits["arx"] = LaggedFit(task, lags, "linear", needed_rows(task.series, lags.depth))
-        fits["lagged"] = LaggedFit(task, lags, structure.kernel or "linear + se", structure.max_basis)
+        fits["arx"] = LaggedFit(task, lags, "linear", needed_rows(task.series, lags.depth), structure.device)
+        fits["lagged"] = LaggedFit(task, lags, structure.kernel or "linear + se", structure.max_basis, structure.device)
     return {kind: fits[kind] for kind in structure.kinds if kind in fits}, choices
 
 

@@ -45,6 +45,7 @@ def fit_dynamics(
     dt: float | None = None,
     smoothing: int = 1,
     clean: bool = True,
+    device: str = "cpu",
     progress: Progress | bool = True,
 ) -> LearnedModel:
     """Learn how the outputs respond to the inputs and the measured disturbances, over many steps.
@@ -69,13 +70,14 @@ def fit_dynamics(
             resampled to it, and a log without one is taken to have it.
         smoothing: Fit on each signal's mean over this many rows, up to the present one.
         clean: Take dead-sensor codes, spikes, stuck readings and the repeats of a slow assay as missing.
+        device: As in `fit_gp`, for the lagged kinds. The others are fitted without torch, on the processor.
         progress: Whether to show a bar in a terminal or notebook, or a function to tell instead.
     """
     roles = Roles(*distinct_names(outputs=outputs, inputs=inputs, disturbances=disturbances))
     if not (roles.outputs and roles.inputs):
         raise SettingsError("A dynamic model needs at least one output and one input. Name them.")
     places = [gps] if isinstance(gps, str) else gps
-    structure = Structure(roles, kind, order, places, lags, delays, kernel, max_basis, physics)
+    structure = Structure(roles, kind, order, places, lags, delays, kernel, max_basis, physics, device)
     require_count(smoothing, "smoothing")
     if physics and dt not in (None, physics.dt):
         raise SettingsError(f"dt is {dt}, but the physics steps by {physics.dt}. Leave dt out.")

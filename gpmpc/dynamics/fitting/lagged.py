@@ -24,6 +24,7 @@ class LaggedFit:
     lags: Lags
     kernel: str
     max_basis: int | None
+    device: str
 
     @cached_property
     def model(self) -> LaggedModel:
@@ -34,7 +35,7 @@ class LaggedFit:
             points, change, _ = self._regression(output)
             regressors = Signals.measure([tap_name(names[signal], age) for signal, age in taps[output]], points)
             target = Signals.measure([names[output]], change)
-            return fit_arrays(regressors, points, target, change, self.kernel, self.max_basis)
+            return fit_arrays(regressors, points, target, change, self.kernel, self.max_basis, self.device)
 
         changes = tuple(map(fit_change, range(len(outputs))))
         noise = (np.array([gp.noise_std for gp in changes]) / outputs.spread) ** 2

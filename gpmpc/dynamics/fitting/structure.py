@@ -9,6 +9,8 @@ from gpmpc.dynamics.fitting.hybrid import require_matching
 from gpmpc.dynamics.fitting.search import DESIGNS
 from gpmpc.dynamics.physics import Physics
 from gpmpc.errors import SettingsError, require_count, require_known
+from gpmpc.gp.regression import require_device
+from gpmpc.limits import DEAD_TIME, MEMORY, SIGNALS
 
 KINDS = ("arx", "linear", "lagged", "state-space", "hybrid")
 PLACES = ("inputs", "state", "output")
@@ -36,6 +38,7 @@ class Structure:
     kernel: str | None
     max_basis: int | None
     physics: Physics | None
+    device: str
 
     def __post_init__(self) -> None:
         require_known([self.kind or KINDS[0]], KINDS, "kind of model")
@@ -44,8 +47,12 @@ class Structure:
         for name in ("order", "lags"):
             if getattr(self, name) is not None:
                 require_count(getattr(self, name), name)
+                MEMORY.require(getattr(self, name))
         for name, steps in (self.delays or {}).items():
             require_count(steps, f"The dead time of {name!r}", least=0)
+            DEAD_TIME.require(steps)
+        SIGNALS.require(len(self.roles.names))
+        require_device(self.device)
         if self.gps is not None and not self.gps:
             raise SettingsError('gps is empty. For a model without any, pass kind="linear".')
         if self.physics is not None:

@@ -18,6 +18,7 @@ class LogSettings(Section):
     dayfirst: bool | None = None
     decimal: str | None = None
     header: Literal[False] | PositiveInt | None = None
+    tag: str | Literal[False] | None = None
     sheet: str | None = None
     encoding: str | None = None
 
@@ -54,6 +55,7 @@ class ModelSettings(StructureSettings):
     dt: float | None = None
     smoothing: PositiveInt | None = None
     clean: bool | None = None
+    device: str | None = None
 
 
 class RuleSettings(Section):

@@ -1,5 +1,6 @@
 """A whole study."""
 
+import math
 from collections.abc import Callable, Iterator
 from itertools import product
 from pathlib import Path
@@ -9,6 +10,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, WrapVal
 
 from gpmpc.data.schema import Section, problems_in
 from gpmpc.errors import SettingsError, require_known
+from gpmpc.limits import STEPS, SWEEP
 from gpmpc.simulation.plant import Plant
 from gpmpc.simulation.scenarios import Scenario
 from gpmpc.study.settings.controllers import BASELINES, ControllerSettings, OwnSettings
@@ -43,7 +45,7 @@ class TuningSettings(Section):
     """What each controller may spend in each scenario: so many trials of settings, each on so many seeds."""
 
     trials: PositiveInt = 40
-    seeds: PositiveInt = 3
+    seeds: int = Field(default=3, ge=1, le=1000)
 
 
 class CurveSettings(Section):
@@ -73,7 +75,7 @@ class Study(Section):
     log: LogSettings | None = None
     scenarios: list[str] | None = Field(None, min_length=1)
     scenario: dict[str, Annotated[ScenarioSettings, WrapValidator(_or_ready)]] = {}
-    steps: int = Field(300, ge=2)
+    steps: int = Field(300, ge=2, le=STEPS.most)
     seeds: PositiveInt = 3
     excitation: ExcitationSettings = ExcitationSettings()
     model: ModelSettings = ModelSettings()
@@ -106,6 +108,13 @@ class Study(Section):
         """The controller that the verdicts tell of: the user's own, or else the first GP-NMPC."""
         own = (name for name, settings in self.controllers.items() if isinstance(settings, OwnSettings))
         return self.verdict.subject or next(own, self.ours) or next(iter(self.controllers))
+
+    @property
+    def runs(self) -> int:
+        """How many are scored, at most."""
+        scenarios = len(self.scenarios or self.scenario) or 1
+        lessons = self.learning_curve.repeats * len(self.learning_curve.rows) if self.learning_curve else 0
+        return len(self.controllers) * (self.seeds * scenarios * math.prod(map(len, self.sweep.values())) + lessons)
 
     def variants(self) -> Iterator[tuple[dict[str, Any], "Study"]]:
         """Each combination of the swept values, and the study with those."""
@@ -155,6 +164,7 @@ class Study(Section):
         if self.scenarios and len(set(self.scenarios)) < len(self.scenarios):
             raise ValueError("A scenario is listed twice. List it once.")
         require_known([self.subject], self.controllers, "controller as the verdict's subject,")
+        SWEEP.require(math.prod(map(len, self.sweep.values())))
         for path, values in self.sweep.items():
             self._check_sweep(path, values)
         return self

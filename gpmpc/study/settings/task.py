@@ -2,11 +2,12 @@
 
 from typing import Any, Self
 
-from pydantic import PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from gpmpc.control.chance import Chance, Constraint, Joint
 from gpmpc.control.objective import Maximize, Minimize, Move, Term, Track, Variance
 from gpmpc.data.schema import Section
+from gpmpc.limits import HORIZON
 
 Ranges = dict[str, tuple[float, float]]
 TERMS: dict[str, Any] = {term.__name__.lower(): term for term in (Track, Move, Maximize, Minimize, Variance)}
@@ -70,7 +71,7 @@ class ConstraintSettings(Section):
 class NMPCOptions(Section):
     """The options of `NMPC` that one controller may set for itself."""
 
-    horizon: PositiveInt | None = None
+    horizon: int | None = Field(None, ge=1, le=HORIZON.most)
     blocks: list[PositiveInt] | dict[str, list[PositiveInt]] | None = None
     terminal_cost: bool | None = None
     propagation: str | None = None

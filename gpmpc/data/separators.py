@@ -1,0 +1,54 @@
+"""Finding what separates a text's columns, and turning runs of spaces into tabs."""
+
+import re
+from statistics import mode
+
+from gpmpc.data.clock import MONTH
+from gpmpc.data.layout import TOP_ROWS, count_values
+from gpmpc.errors import DataError
+
+_QUOTED = re.compile(r'"[^"]*"')
+_LONE_NUMBER = re.compile(r"(?<!\S)[+−-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?(?!\S)")
+_DAY = rf"\d+[./-]\w+[./-]\d+|\d\d? {MONTH} \d+|{MONTH} \d\d?,? \d+"
+_STAMP = rf"(?:{_DAY}|date) +(?:\d+:\d\d\S*(?: [ap]m\b)?|time\b)"
+_NAME_AND_UNIT = r"[^\s(\[]\S* [(\[][^)\]]*[)\]]"
+_CELL = re.compile(rf"(?i){_QUOTED.pattern}|{_STAMP}|no data|bad input|{_NAME_AND_UNIT}|\S+")
+
+
+def separated(text: str) -> tuple[str, str]:
+    """The text, and the separator in most of its rows. The comma comes last because it may be a decimal mark."""
+    top = [_QUOTED.sub('""', line) for line in text[:1_000_000].split("\n", TOP_ROWS)[:TOP_ROWS] if line.strip()]
+    lines = [line for line in top if re.search(r"\d", line)][-20:]
+    for mark in "\t;|":
+        if 2 * sum(mark in line for line in lines) > len(lines):
+            return text, mark
+    spaced = list(filter(_is_spaced, lines))
+    header = next((line for line in reversed(top) if not _is_spaced(line)), "")
+    if 2 * len(spaced) > len(lines) and not re.search(r",\S", header):
+        return _tabbed(text, mode(len(_CELL.findall(line)) for line in spaced)), "\t"
+    return text, ","
+
+
+def _is_spaced(line: str) -> bool:
+    """Whether it has several cells, a number among them, and no comma but decimal ones."""
+    cells = _CELL.findall(line)
+    return len(cells) > 1 and any(map(_LONE_NUMBER.fullmatch, cells)) and "," not in _LONE_NUMBER.sub("", line)
+
+
+def _tabbed(text: str, width: int) -> str:
+    """Spaces do not show which cell is empty, so every row of numbers must be full."""
+    rows = []
+    for number, line in enumerate(text.split("\n"), 1):
+        line = line.strip().removeprefix("# ")
+        cells = line.split()
+        if len(cells) != width or ":" in line or '"' in line or "(" in line or "[" in line:
+            cells = _CELL.findall(line)
+        if len(cells) != width and len(apart := re.split(" {2,}", line)) == width:
+            cells = apart
+        if len(cells) != width and cells and 2 * count_values(cells) > len(cells):
+            raise DataError(
+                f"Row {number} has {len(cells)} cells between its spaces, and other rows have {width}. "
+                "Write NaN in empty cells, or save the file with commas or tabs."
+            )
+        rows.append("\t".join(cells) if len(cells) == width else line)
+    return "\n".join(rows)
