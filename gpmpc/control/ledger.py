@@ -44,6 +44,7 @@ class Account:
             share = constraint.risk * member.risk / total / len(member.sides)
             self.rules.append(_checked(make_rule(self._stake(member, position, constraint.risk, share))))
         self._predicted = [problem.sides[rows[0]].quantity for rows in self._rows]
+        self._scales = np.column_stack([problem.signals.center, problem.signals.spread])[self._predicted].tolist()
         self._deep = False
         self._stretch: list[bool] = []
         self._cap(BLIND)
@@ -76,15 +77,17 @@ class Account:
 
     def _verdict(self, member: int, values: Sequence[float], claim: Claim, latest: Claim) -> tuple[float, float, bool]:
         """One limit's score, its crossing as a share of an upset's depth, and whether that could not be helped."""
-        sides, signals, rows = self._problem.sides, self._problem.signals, self._rows[member]
-        quantity = self._predicted[member]
-        value, spread = values[quantity], float(signals.spread[quantity])
-        mean, std = float(signals.center[quantity]) + spread * claim.means[rows[0]], spread * claim.stds[rows[0]]
-        nearer = max(rows, key=lambda row: sides[row].sign * (mean - latest.limits[row]))
+        sides, rows, (center, spread) = self._problem.sides, self._rows[member], self._scales[member]
+        value, nearer = values[self._predicted[member]], rows[0]
+        row, mean, std = nearer, center + spread * claim.means[nearer], spread * claim.stds[nearer]
+        if len(rows) > 1:
+            nearer, row = (
+                max(rows, key=lambda row: sides[row].sign * (at - latest.limits[row])) for at in (mean, value)
+            )
         # What a prediction holds certain has no scale for a rule to correct.
         score = sides[nearer].sign * (value - mean) / std if std else 0.0
-        beyond, row = max((sides[row].sign * (value - latest.limits[row]), row) for row in rows)
-        depth = beyond / (std or spread) / max(DEEP, 2 * self.rules[member].factor)
+        beyond = sides[row].sign * (value - latest.limits[row])
+        depth = beyond / (std or spread) / max(DEEP, 2 * self.rules[member].factor) if beyond > 0 else 0.0
         return score, depth, beyond > 0 and latest.unreachable[row]
 
     def _stretch_with(self, crossed: bool) -> bool | None:

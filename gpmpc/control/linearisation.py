@@ -39,7 +39,7 @@ class Linearisation(NamedTuple):
         at = state, 0 * model.inputs.center, columns(0 * model.disturbances.center, 2), 0 * model.bias_drift
         state, inputs, disturbances, biases = (ca.MX(ca.DM(value)) for value in at)
         stages = model.stepper.stages(constants(model), state, inputs, disturbances, biases)
-        _, (gradient,), (gain,), variances = quantities.stages(stages, inputs, disturbances)
+        _, (gradient,), (gain,), variances, *_ = quantities.stages(stages, inputs, disturbances)
         jacobian, gains, variances = (ca.evalf(value).full().T for value in (gradient, gain, variances))
         if not np.isfinite(jacobian).all():
             raise SettingsError("The model or a formula has no derivative at the typical values. Smooth it there.")

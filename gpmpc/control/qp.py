@@ -7,7 +7,7 @@ import casadi as ca
 import numpy as np
 
 from gpmpc.control.forms import Form
-from gpmpc.control.problem import PENALTY, Problem
+from gpmpc.control.problem import NEGLIGIBLE, PENALTY, Problem
 from gpmpc.symbolic import dot, slope, sparse
 
 
@@ -45,7 +45,11 @@ def linearise(problem: Problem, form: Form) -> dict[str, ca.MX]:
 
 
 def solve_step(problem: Problem, form: Form, *, soft: bool) -> dict[str, ca.MX]:
-    """Solve the QP in the workspace, with hard limits or with a slack for each limit and step."""
+    """Solve the QP in the workspace, with hard limits or with a slack for each limit and step.
+
+    Hard limits that are `presumed` to bind are taken as equalities. That spares the solver most of its iterations,
+    and the answer counts as solved only if their multipliers bear it out.
+    """
     symbol = problem.space.symbol
     hessian, gradient, limit_slopes, dynamics, change = form.quadratic()
     base, gaps, beyond = symbol("base"), symbol("gaps"), _beyond(problem)
@@ -60,11 +64,14 @@ def solve_step(problem: Problem, form: Form, *, soft: bool) -> dict[str, ca.MX]:
     low, high = problem.decided_bounds()
     free = np.inf * ca.DM.ones(undecided)
 
+    unreached = -np.inf * ca.DM.ones(limits)
+    least = unreached if soft else ca.if_else(symbol("presumed"), -beyond, unreached)
+
     qp = {
         "h": ca.diagcat(hessian + symbol("damping") * steps_held, 2 * PENALTY * ca.DM.eye(slacks)),
         "g": ca.densify(ca.vertcat(gradient, PENALTY * ca.DM.ones(slacks))),
         "a": ca.horzcat(rows, -ca.DM.eye(rows.shape[0])[:, :slacks]),
-        "lba": ca.vertcat(-np.inf * ca.DM.ones(limits), gaps, -ca.DM(rates) - changes),
+        "lba": ca.vertcat(least, gaps, -ca.DM(rates) - changes),
         "uba": ca.vertcat(-beyond, gaps, ca.DM(rates) - changes),
         "lbx": ca.vertcat(-free, low - decided, ca.DM.zeros(slacks)),
         "ubx": ca.vertcat(free, high - decided, np.inf * ca.DM.ones(slacks)),
@@ -78,8 +85,9 @@ def solve_step(problem: Problem, form: Form, *, soft: bool) -> dict[str, ca.MX]:
     # Powell's rule. If a limit's price fell at once, the iterates could jump to and fro across it for ever.
     cost, prices = symbol("cost"), ca.fmax(multipliers, (multipliers + symbol("last_prices")) / 2)
     predicted_cost = cost + ca.dot(gradient + dot(hessian, step) / 2, step)
+    mistaken = 0 if soft else ca.dot(symbol("presumed"), solution["lam_a"][:limits, :] < 0)
     assessment = Assessment(
-        optimality_error=_optimality_error(qp, solution) + ca.logic_not(ca.norm_1(beyond) < np.inf),
+        optimality_error=_optimality_error(qp, solution) + ca.logic_not(ca.norm_1(beyond) < np.inf) + mistaken,
         largest_multiplier=ca.norm_inf(ca.vertcat(0, multipliers)),
         size=ca.norm_inf(step[undecided:, :]),
         squared_length=ca.bilin(steps_held, step),
@@ -92,6 +100,7 @@ def solve_step(problem: Problem, form: Form, *, soft: bool) -> dict[str, ca.MX]:
         "direction": change(step),
         "multipliers": problem.by_step(multipliers),
         "prices": prices,
+        "binding": multipliers > NEGLIGIBLE,
         "costates": costates,
         "excess": problem.by_step(excess),
     }

@@ -65,7 +65,7 @@ class Quantities:
             direct = ca.vertcat(ca.DM.zeros(states, self._count), slope[outputs : outputs + inputs.shape[0], :])
             gradients.append(ca.horzcat(gradient, dot(gradient[:, states:], slope[:outputs, :]) + direct))
             gains.append(ca.horzcat(gain, dot(gain[:, states:], slope[:outputs, :])))
-        return Stages(ca.vertcat(stages.results, values), gradients, gains, stages.error_variances)
+        return stages._replace(results=ca.vertcat(stages.results, values), gradients=gradients, error_gains=gains)
 
     def slopes(self, outputs: ca.MX, inputs: ca.MX, disturbances: ca.MX) -> list[ca.MX]:
         """For each column, the derivative of all that is predicted (columns) by the model's signals (rows)."""

@@ -9,6 +9,7 @@ from gpmpc.control.forms import choose_form
 from gpmpc.control.problem import PENALTY, Outcome, Problem
 from gpmpc.control.qp import Assessment, linearise, merit, solve_step
 from gpmpc.control.spread import Spread
+from gpmpc.symbolic import Routine
 
 TOLERANCE = 1e-3
 """A step shorter than this, in spreads of the inputs, ends the iteration."""
@@ -37,6 +38,7 @@ class SQP:
             space.add(name, space["trajectory"])
         space.add("beyond", space["excess"])
         self._last_prices = space.add("last_prices", np.zeros(len(problem.enforced)))
+        self._presumed = space.add("presumed", self._last_prices)
         form = choose_form(problem)
         self._linearise = space.routine(**linearise(problem, form))
         # Slacks are dear, so they are used only once a limit proves too costly or impossible to keep.
@@ -47,6 +49,7 @@ class SQP:
 
     def reset(self) -> None:
         self._damping[0], self._giving_way = LEAST_DAMPING, False
+        self._binding, self._presuming = b"", False
 
     def solve(self, deadline: float) -> Outcome:
         space, started = self._space, time.perf_counter()
@@ -84,11 +87,19 @@ class SQP:
         return Outcome(True, status, self._max_iterations)
 
     def _solve_qp(self) -> Assessment:
+        if not (self._presuming and _keeps_limits(assessment := self._run(self._qps[0]))):
+            self._presumed[:] = 0
+            assessment = self._solve_afresh()
+        # Limits that have bound twice alike are presumed to bind again.
+        before, self._binding = self._binding, (binding := self._space["binding"]).tobytes()
+        self._presuming = before == self._binding and assessment.largest_multiplier > 0 and _keeps_limits(assessment)
+        self._presumed[:] = binding
+        return assessment
+
+    def _solve_afresh(self) -> Assessment:
         for _ in range(ATTEMPTS):
             for qp in self._qps[self._giving_way :]:
-                qp.run()
-                assessment = Assessment(*self._space["assessment"].tolist())
-                if assessment.solved and assessment.largest_multiplier <= PENALTY:
+                if _keeps_limits(assessment := self._run(qp)):
                     break
             if assessment.solved:
                 break
@@ -96,6 +107,10 @@ class SQP:
             self._damping *= 100
         self._giving_way = len(self._qps) > 1 and assessment.largest_multiplier > PENALTY
         return assessment
+
+    def _run(self, qp: Routine) -> Assessment:
+        qp.run()
+        return Assessment(*self._space["assessment"].tolist())
 
     def _search_line(self, assessment: Assessment) -> None:
         """Shorten the step just taken until the merit falls, and adjust the damping."""
@@ -117,3 +132,7 @@ class SQP:
     def _evaluate_merit(self) -> float:
         self._merit.run()
         return float(self._space["merit"][0])
+
+
+def _keeps_limits(assessment: Assessment) -> bool:
+    return assessment.solved and assessment.largest_multiplier <= PENALTY

@@ -46,13 +46,14 @@ class Rest:
             space.add(name, np.zeros(size))
         state, inputs, given = map(space.symbol, ("state", "inputs", "given"))
         biases = ca.MX.zeros(len(model.outputs))
-        following = model.stepper.stages(space.symbol, state, inputs, ca.horzcat(given, given), biases).results
+        stage = model.stepper.stages(*(arguments := (space.symbol, state, inputs, ca.horzcat(given, given), biases)))
+        following = stage.results
         readings = model.stepper.readings(space.symbol, state, inputs, given)
         values = ca.vertcat(readings, (following[: model.state_size] - state) / ca.DM(step_sizes))
         slopes = ca.jacobian(values, state).T
         self._evaluate = space.routine(values=values, slopes=ca.vec(slopes))
         # At rest, the next readings are the present ones. So their derivative serves, less what the step adds to it.
-        gains = model.stepper.weight_gains(space.symbol, state, inputs, ca.horzcat(given, given), biases)
+        gains = model.stepper.weight_gains(*arguments, stage)
         of_state, of_readings = gains[:, : model.state_size], gains[:, model.state_size :]
         direct = of_readings - dot(of_state, ca.densify(slopes[:, : len(model.outputs)]))
         by_weights = ca.horzcat(direct, of_state / columns(step_sizes, len(model.weights)).T)

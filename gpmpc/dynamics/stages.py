@@ -76,12 +76,16 @@ class Stages(NamedTuple):
         gradients: For each step, ∂resultᵀ/∂(x, u): a row per state and input, a column per result.
         error_gains: For each step, ∂resultᵀ/∂e.
         error_variances: One column per step.
+        features: Each term's kernel functions, likewise.
+        gps: The means of all GPs, likewise.
     """
 
     results: ca.MX
     gradients: list[ca.MX]
     error_gains: list[ca.MX]
     error_variances: ca.MX
+    features: list[ca.MX]
+    gps: ca.MX
 
 
 def load_arrays(model: "Model", space: Workspace, *, lasting_apart: bool = False) -> None:
@@ -141,7 +145,7 @@ class Stepper:
             return ca.Function("step", arguments, quiet, {"cse": True})
 
         self._step = function([*arguments, slopes.symbols], ca.vertcat(following, read), gradient.T, gains.T)
-        self._by_weights = function(arguments, derivative(coefficients).T, derivative(gps).T)
+        self._by_weights = function(arguments, derivative(coefficients), derivative(gps))
         self._read = ca.Function("read", [next_state, inputs, next_disturbances, causes.biases, coefficients], [read])
 
     def stages(
@@ -157,18 +161,24 @@ class Stepper:
         """One step from each column of `states` and `inputs`.
 
         `disturbances` has one column more, for the time that the last step ends. `biases` is one column.
-        Without `errors`, the error gains are left empty, which saves their time.
+        Without `errors`, all that concerns them is left empty, which saves their time.
         """
-        count, weights = states.shape[1], symbol("weights")
+        count, weights, features = states.shape[1], symbol("weights"), []
         values = ca.vertcat(states, inputs, disturbances[:, :count])
         means, variances, slopes = ([ca.MX(0, count)] for _ in range(3))
         for index, term in enumerate(self._terms):
             points = term.points(values)
-            covariances, gradient = term.kernel.with_gradient(term.basis, points)
-            means.append(dot(gather(weights, term.weights), covariances))
-            variance = latent_variance(term.kernel, symbol(f"factor {index}"), points, covariances)
-            variances.append(dot(term.amplitudes[:, None] ** 2, variance))
-            slopes += [gradient(weights[own.tolist(), :]) for own in term.weights]
+            if errors:
+                covariances, gradient = term.kernel.with_gradient(term.basis, points)
+                features.append(covariances)
+                means.append(dot(gather(weights, term.weights), covariances))
+                slopes += [gradient(weights[own.tolist(), :]) for own in term.weights]
+                variance = latent_variance(term.kernel, symbol(f"factor {index}"), points, covariances)
+                variances.append(dot(term.amplitudes[:, None] ** 2, variance))
+            else:
+                mean, gradients = term.kernel.weighted(term.basis, gather(weights, term.weights), points)
+                means.append(mean)
+                slopes += gradients
         stepped = (self._step if errors else self._step_without_errors).map(count)(
             states,
             inputs,
@@ -182,14 +192,25 @@ class Stepper:
         results, gradients, gains = map(ca.densify, stepped)
         variances = [ca.DM.zeros(biases.shape[0], count), *variances, columns(self._noise, count)]
         size = results.shape[0]
-        return Stages(results, ca.horzsplit(gradients, size), ca.horzsplit(gains, size), ca.vcat(variances))
+        return Stages(
+            results,
+            ca.horzsplit(gradients, size),
+            ca.horzsplit(gains, size),
+            ca.vcat(variances),
+            features,
+            ca.vcat(means),
+        )
 
     def results(
         self, symbol: Callable[[str], ca.MX], states: ca.MX, inputs: ca.MX, disturbances: ca.MX, biases: ca.MX
     ) -> ca.MX:
         """Only the results of a step from each column, with the disturbances held."""
         weights, arguments = symbol("weights"), self._step.sx_in()
-        _, means = self._gps(weights, ca.vertcat(states, inputs, disturbances))
+        values = ca.vertcat(states, inputs, disturbances)
+        gps = (
+            term.kernel.weighted(term.basis, gather(weights, term.weights), term.points(values)) for term in self._terms
+        )
+        means = ca.vertcat(ca.MX(0, states.shape[1]), *(mean for mean, _ in gps))
         step = ca.Function("step", arguments[:-1], [self._step(*arguments)[0]]).map(states.shape[1])
         return step(states, inputs, disturbances, disturbances, biases, weights[self._coefficients, :], means)
 
@@ -200,22 +221,22 @@ class Stepper:
         return self._read(state, inputs, disturbances, biases, symbol("weights")[self._coefficients, :])
 
     def weight_gains(
-        self, symbol: Callable[[str], ca.MX], state: ca.MX, inputs: ca.MX, disturbances: ca.MX, biases: ca.MX
+        self,
+        symbol: Callable[[str], ca.MX],
+        state: ca.MX,
+        inputs: ca.MX,
+        disturbances: ca.MX,
+        biases: ca.MX,
+        stage: Stages,
     ) -> ca.MX:
-        """∂resultᵀ/∂weights for one step."""
+        """∂resultᵀ/∂weights for one step, which these arguments made the `stage` of."""
         weights = symbol("weights")
-        covariances, means = self._gps(weights, ca.vertcat(state, inputs, disturbances[:, 0]))
         arguments = state, inputs, disturbances[:, 0], disturbances[:, 1], biases, weights[self._coefficients, :]
-        by_coefficients, by_gps = map(ca.densify, self._by_weights(*arguments, means))
-        features = [own for term, own in zip(self._terms, covariances, strict=True) for _ in term.weights]
-        by_terms = [dot(own, by_gps[index, :]) for index, own in enumerate(features)]
-        return ca.vertcat(by_coefficients, *by_terms)[self._weight_order, :]
-
-    def _gps(self, weights: ca.MX, values: ca.MX) -> tuple[list[ca.MX], ca.MX]:
-        """Each term's kernel functions at columns of (x, u, d), and the means of all GPs."""
-        covariances = [term.kernel(term.basis, term.points(values)) for term in self._terms]
-        means = [dot(gather(weights, term.weights), own) for term, own in zip(self._terms, covariances, strict=True)]
-        return covariances, ca.vertcat(ca.MX(0, values.shape[1]), *means)
+        by_coefficients, by_gps = map(ca.densify, self._by_weights(*arguments, stage.gps))
+        features = [own for term, own in zip(self._terms, stage.features, strict=True) for _ in term.weights]
+        # CasADi joins columns without copying them twice, as it does rows.
+        by_terms = [dot(by_gps[:, index], own.T) for index, own in enumerate(features)]
+        return ca.horzcat(by_coefficients, *by_terms)[:, self._weight_order].T
 
     @cached_property
     def _step_without_errors(self) -> ca.Function:

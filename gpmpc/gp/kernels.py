@@ -18,7 +18,7 @@ import numpy as np
 from gpmpc.data.archive import Tree
 from gpmpc.data.signals import freeze_arrays
 from gpmpc.errors import SettingsError, unknown
-from gpmpc.symbolic import Array, dot
+from gpmpc.symbolic import Array, columns, dot
 
 Matrix = Any
 """A NumPy array or a CasADi expression."""
@@ -42,36 +42,36 @@ _NUMPY = Algebra(np.exp, np.abs, np.matmul, np.concatenate)
 _CASADI = Algebra(ca.exp, ca.fabs, dot, ca.vcat)
 
 
-def _distance(squared: Matrix) -> Matrix:
+def _distance(closeness: Matrix) -> Matrix:
     # This offset keeps the second derivative right at zero distance; a far smaller one, or a clip, does not.
-    return algebra_of(squared).abs(squared + 1e-12) ** 0.5
+    return algebra_of(closeness).abs(1e-12 - 2 * closeness) ** 0.5
 
 
-# A profile maps squared distances to its value and, on demand, its derivative with respect to them.
+# A profile maps closeness, which is −distance² / 2, to its value and, on demand, its derivative.
 Profile = tuple[Matrix, Callable[[], Matrix]]
 
 
-def _squared_exponential(squared: Matrix, _: float) -> Profile:
-    value = algebra_of(squared).exp(-0.5 * squared)
-    return value, lambda: -0.5 * value
+def _squared_exponential(closeness: Matrix, _: float) -> Profile:
+    value = algebra_of(closeness).exp(closeness)
+    return value, lambda: value
 
 
-def _matern32(squared: Matrix, _: float) -> Profile:
-    r = math.sqrt(3) * _distance(squared)
+def _matern32(closeness: Matrix, _: float) -> Profile:
+    r = math.sqrt(3) * _distance(closeness)
     decay = algebra_of(r).exp(-r)
-    return (1 + r) * decay, lambda: -3 / 2 * decay
+    return (1 + r) * decay, lambda: 3 * decay
 
 
-def _matern52(squared: Matrix, _: float) -> Profile:
-    r = math.sqrt(5) * _distance(squared)
+def _matern52(closeness: Matrix, _: float) -> Profile:
+    r = math.sqrt(5) * _distance(closeness)
     decay = algebra_of(r).exp(-r)
-    return (1 + r + r * r / 3) * decay, lambda: -5 / 6 * (1 + r) * decay
+    return (1 + r + r * r / 3) * decay, lambda: 5 / 3 * (1 + r) * decay
 
 
-def _rational_quadratic(squared: Matrix, alpha: float) -> Profile:
-    base = 1 + squared / (2 * alpha)
+def _rational_quadratic(closeness: Matrix, alpha: float) -> Profile:
+    base = 1 - closeness / alpha
     value = base**-alpha
-    return value, lambda: -0.5 * value / base
+    return value, lambda: value / base
 
 
 PROFILES = {"se": _squared_exponential, "matern32": _matern32, "matern52": _matern52, "rq": _rational_quadratic}
@@ -94,13 +94,18 @@ class _Covariance(ABC):
     def diagonal(self, points: Matrix) -> Matrix:
         """k(z, z) for each point, as a row."""
 
+    def weighted(self, basis: Array, weights: ca.MX, points: ca.MX) -> tuple[ca.MX, list[ca.MX]]:
+        """For each row of weights, the weighted sum of the covariances as a row, and its gradient at each point."""
+        covariances, gradient = self.with_gradient(basis, points)
+        return dot(weights, covariances), [gradient(own) for own in ca.horzsplit(weights.T)]
+
     def __call__(self, basis: Array, points: Matrix) -> Matrix:
         return self.with_gradient(basis, points)[0]
 
 
 @dataclass(frozen=True, eq=False)
 class Stationary(_Covariance):
-    """k(a, b) = variance × profile(|(a − b) / lengthscales|²). Only `"rq"` reads `alpha`."""
+    """k(a, b) = variance × profile(−|(a − b) / lengthscales|² / 2). Only `"rq"` reads `alpha`."""
 
     profile: str
     lengthscales: Array
@@ -113,8 +118,8 @@ class Stationary(_Covariance):
     def with_gradient(self, basis: Array, points: Matrix) -> tuple[Matrix, Gradient]:
         algebra = algebra_of(points)
         metric = self.lengthscales[None] ** -2
-        # |a − b|² = −2 a·b + |b|² + |a|², so that one product gives the distance of every pair.
-        left = np.hstack([-2 * basis * metric, np.ones((len(basis), 1)), basis**2 @ metric.T])
+        # −|a − b|² / 2 = a·b − |b|² / 2 − |a|² / 2, so that one product gives the closeness of every pair.
+        left = np.hstack([basis * metric, np.full((len(basis), 1), -0.5), -0.5 * basis**2 @ metric.T])
         right = algebra.stack([points, algebra.dot(metric, points * points), np.ones((1, points.shape[1]))])
         value, derivative = PROFILES[self.profile](algebra.dot(left, right), self.alpha)
 
@@ -150,6 +155,10 @@ class Linear(_Covariance):
 
         return algebra_of(points).dot(slopes, points), gradient
 
+    def weighted(self, basis: Array, weights: ca.MX, points: ca.MX) -> tuple[ca.MX, list[ca.MX]]:
+        slopes = dot(weights, basis * self.variances)
+        return dot(slopes, points), [columns(own, points.shape[1]) for own in ca.horzsplit(slopes.T)]
+
     def diagonal(self, points: Matrix) -> Matrix:
         return algebra_of(points).dot(self.variances[None], points * points)
 
@@ -175,6 +184,12 @@ class Combination(_Covariance):
             return left_gradient(factors * right) + right_gradient(factors * left)
 
         return OPERATORS[self.sign](left, right), gradient
+
+    def weighted(self, basis: Array, weights: ca.MX, points: ca.MX) -> tuple[ca.MX, list[ca.MX]]:
+        if self.sign == "*":
+            return super().weighted(basis, weights, points)
+        left, right = (side.weighted(basis, weights, points) for side in (self.left, self.right))
+        return left[0] + right[0], list(map(operator.add, left[1], right[1]))
 
     def diagonal(self, points: Matrix) -> Matrix:
         return OPERATORS[self.sign](self.left.diagonal(points), self.right.diagonal(points))

@@ -69,7 +69,8 @@ def linearised(
     """
     states, biased = model.state_size, len(model.outputs)
     arguments = symbol, estimate[:states], inputs, disturbances, estimate[states:]
-    results, (gradient,), (gains,), variances = model.stepper.stages(*arguments)
+    stage = model.stepper.stages(*arguments)
+    results, (gradient,), (gains,), variances, *_ = stage
     applied = inputs[: 0 if gain is None else None, :]
 
     def widened(by_results: ca.MX, by_biases: ca.DM | None = None, by_inputs: ca.DM | None = None) -> ca.MX:
@@ -86,7 +87,7 @@ def linearised(
     return Linearised(
         mean=ca.vertcat(results[:states], estimate[states:], results[states:], applied),
         from_estimate=from_estimate,
-        from_weights=widened(model.stepper.weight_gains(*arguments)),
+        from_weights=widened(model.stepper.weight_gains(*arguments, stage)),
         from_errors=ca.vertcat(widened(ca.MX.zeros(biased, results.numel()), kept), widened(gains[biased:, :])),
         variances=ca.vertcat(symbol("drift"), variances[biased:, :]),
         gps=slice(biased, biased + sum(len(term.weights) for term in model.terms)),
