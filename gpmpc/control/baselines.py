@@ -9,7 +9,7 @@ import pandas as pd
 
 from gpmpc.control.actuators import checked_bounds, checked_rate, overridden, within_limits
 from gpmpc.control.protocol import Decision, Limits, Readings, Schedules, plain_handles
-from gpmpc.control.readings import by_name, last_inputs, read_values, require_readings
+from gpmpc.control.readings import applied_inputs, by_name, last_inputs, read_values, require_readings
 from gpmpc.errors import SettingsError, require_finite
 
 
@@ -84,7 +84,7 @@ class PI:
         if self._error is None:
             require_readings(readings, [self.output, *self.feedforward])
         (reading,), missing = read_values(readings, [self.output])
-        last = wanted = by_name(applied).get(self.input, self._value)
+        last = wanted = applied_inputs(applied).get(self.input, self._value)
         if not missing:
             error = float(np.ravel(by_name(targets).get(self.output, self.target))[0]) - reading
             change = 0.0 if self._error is None else error - self._error

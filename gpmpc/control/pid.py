@@ -11,7 +11,7 @@ from gpmpc.control.actuators import Bounds, checked_bounds, checked_rate, overri
 from gpmpc.control.baselines import Fixed, starting_value
 from gpmpc.control.formulas import Formula
 from gpmpc.control.protocol import Decision, Limits, Readings, Schedules, plain_handles
-from gpmpc.control.readings import by_name, read_values
+from gpmpc.control.readings import applied_inputs, by_name, read_values
 from gpmpc.errors import SettingsError, require_at_least, require_finite, require_known
 
 DERIVATIVE_FILTER = 5.0
@@ -121,7 +121,7 @@ class PID:
         preview: Schedules | None = None,
     ) -> Decision:
         """Run every loop, and select among those on one input."""
-        last = {name: by_name(applied).get(name, value) for name, value in self._inputs.items()}
+        last = {name: applied_inputs(applied).get(name, value) for name, value in self._inputs.items()}
         signals, wanted, targets, overriding = {**last, **readings}, dict(self.hold), by_name(targets), {}
         self._running = self._running or [self._start(loop, signals, last) for loop in self.loops]
         for running in self._running:

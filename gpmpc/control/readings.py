@@ -21,6 +21,13 @@ def by_name(given: Mapping[str, Value] | None) -> dict[str, Value]:
     return dict(given)
 
 
+def applied_inputs(applied: Readings | None) -> dict[str, float]:
+    """A step's option of that name, checked. From a NaN, no rate limit could be kept."""
+    for name, value in (inputs := by_name(applied)).items():
+        require_finite(value, f"The input {name!r}")
+    return inputs
+
+
 def require_readings(readings: Readings, names: Sequence[str]) -> None:
     """Refuse readings that lack one of `names`, which is how a misspelt signal shows."""
     given = by_name(readings)

@@ -19,7 +19,8 @@ _CLOCK_NAME = re.compile(
     r"(?i)((elapsed|date|date and|local|unix) ?)?(time|time ?stamp|date|elapsed|zeit|datum|tiempo)"
     rf"( (in )?{_UNIT}| utc| local| h+ mm( ss)?)?|t {_UNIT}"
 )
-_SECONDS_PER_DAY = 86_400
+_MIDNIGHT = " 00:00:00"  # How a workbook's plain date ends.
+SECONDS_PER_DAY = 86_400
 
 
 def holds_dates(cells: pd.Series) -> bool:
@@ -27,10 +28,20 @@ def holds_dates(cells: pd.Series) -> bool:
     return _holds(DATE, cells)
 
 
+def holds_times_of_day(cells: pd.Series) -> bool:
+    """Likewise, with times that have no date."""
+    return _holds(TIME_OF_DAY, cells)
+
+
 def find_clock(table: pd.DataFrame) -> list[str]:
     """The column that tells the time, or a date column and a time-of-day column, or none."""
     named = [name for name in table if isinstance(name, str) and _is_named_as_clock(name, table[name])]
     dated = [str(name) for name in table if holds_dates(table[name])]
+    if len(dated) > 1 and dated == list(table)[::2] and (table[dated].nunique(axis=1) > 1).any():
+        raise DataError(
+            f"Each signal seems to have its own times, in {', '.join(map(repr, dated))}. Export a long table of tag, "
+            "time and value, or name the one clock for all with time=."
+        )
     clocks = [clock_at(table, name) for name in named + dated]
     # A date beside an elapsed time ticks too slowly to be the clock.
     return max(clocks, key=lambda names: len(table[names].head(1000).drop_duplicates()), default=[])
@@ -42,8 +53,9 @@ def clock_at(table: pd.DataFrame, name: str) -> list[str]:
     neighbours = list(table.columns[max(place - 1, 0) : place + 2])
     for date in neighbours:
         for time in neighbours:
-            if name in (date, time) and holds_dates(table[date]) and _holds(TIME_OF_DAY, table[time]):
-                return [name] if ":" in table[date].dropna().iloc[0] else [date, time]
+            if name in (date, time) and holds_dates(table[date]) and holds_times_of_day(table[time]):
+                timed = table[date].str.removesuffix(_MIDNIGHT).str.contains(":").any()
+                return [name] if timed else [date, time]
     return [name]
 
 
@@ -51,10 +63,10 @@ def index_by_clock(table: pd.DataFrame, clock: list[str], dayfirst: bool | None)
     """Move the columns `clock` to the index, and put the oldest row first."""
     cells = table[clock[0]]
     if len(clock) == 2:
-        cells = (cells + " " + table[clock[1]]).rename(" ".join(clock))
+        cells = (cells.str.removesuffix(_MIDNIGHT) + " " + table[clock[1]]).rename(" ".join(clock))
     if cells.dtype == float:
         times = _numeric_times(cells)
-    elif _holds(TIME_OF_DAY, cells):
+    elif holds_times_of_day(cells):
         times = _seconds(cells)
     else:
         times = _stamps(cells, dayfirst)
@@ -108,8 +120,8 @@ def _seconds(cells: pd.Series) -> pd.Series:
         seconds = (_stamps("1970-01-01 " + cells, None) - pd.Timestamp(0)).dt.total_seconds()
     else:
         seconds = pd.to_timedelta(cells.str.replace(",", "."), errors="coerce").dt.total_seconds()
-    if seconds.max() < _SECONDS_PER_DAY:
-        seconds[:] = np.unwrap(seconds, period=_SECONDS_PER_DAY)
+    if seconds.max() < SECONDS_PER_DAY:
+        seconds[:] = np.unwrap(seconds, period=SECONDS_PER_DAY)
     return seconds.rename(f"{cells.name} (s)")
 
 

@@ -1,6 +1,7 @@
 """Reading gpmpc's own JSON files, which a user may have edited."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 from gpmpc.data.files import PathLike, decode, read_file
@@ -14,12 +15,12 @@ def read_document(path: PathLike, name: str, version: int) -> dict[str, Any]:
         content = json.loads(decode(read_file(path, SETTINGS_BYTES)) or "", object_pairs_hook=_without_repeats)
     except (json.JSONDecodeError, RecursionError) as error:
         raise ArchiveError(
-            f"it is not JSON: {error}. Check the commas and quotes, and write numbers with a decimal point."
+            f"{Path(path).name} is not JSON: {error}. Check the commas and quotes, and write decimal points."
         ) from None
     if not isinstance(content, dict) or content.get("format") != name:
         raise ArchiveError(f'it lacks "format": "{name}", which gpmpc writes.')
     if content.get("version") != version:
-        raise ArchiveError(f"it has version {content.get('version')}, and this gpmpc reads {version}. Upgrade gpmpc.")
+        raise ArchiveError(f"it has version {content.get('version')!r}, and this gpmpc reads {version}. Upgrade gpmpc.")
     return content
 
 

@@ -18,8 +18,10 @@ PathLike = str | os.PathLike[str]
 class Scratch:
     """A temporary folder that lasts as long as this object."""
 
+    PREFIX = str(Path(tempfile.gettempdir(), "gpmpc-scratch-"))
+
     def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix="gpmpc-"))
+        self.path = Path(tempfile.mkdtemp(prefix=Path(self.PREFIX).name))
         weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
 

@@ -1,6 +1,7 @@
 """Finding what separates a text's columns, and turning runs of spaces into tabs."""
 
 import re
+from collections.abc import Callable
 from statistics import mode
 
 from gpmpc.data.clock import MONTH
@@ -10,7 +11,7 @@ from gpmpc.errors import DataError
 _QUOTED = re.compile(r'"[^"]*"')
 _LONE_NUMBER = re.compile(r"(?<!\S)[+−-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?(?!\S)")
 _DAY = rf"\d+[./-]\w+[./-]\d+|\d\d? {MONTH} \d+|{MONTH} \d\d?,? \d+"
-_STAMP = rf"(?:{_DAY}|date) +(?:\d+:\d\d\S*(?: [ap]m\b)?|time\b)"
+_STAMP = rf"(?:{_DAY}|date|datum) +(?:\d+:\d\d\S*(?: [ap]m\b)?|(?:time|zeit|uhrzeit)\b)"
 _NAME_AND_UNIT = r"[^\s(\[]\S* [(\[][^)\]]*[)\]]"
 _CELL = re.compile(rf"(?i){_QUOTED.pattern}|{_STAMP}|no data|bad input|{_NAME_AND_UNIT}|\S+")
 
@@ -25,7 +26,7 @@ def separated(text: str) -> tuple[str, str]:
     spaced = list(filter(_is_spaced, lines))
     header = next((line for line in reversed(top) if not _is_spaced(line)), "")
     if 2 * len(spaced) > len(lines) and not re.search(r",\S", header):
-        return _tabbed(text, mode(len(_CELL.findall(line)) for line in spaced)), "\t"
+        return _tabbed(text, *_splitting(top, spaced)), "\t"
     return text, ","
 
 
@@ -35,20 +36,32 @@ def _is_spaced(line: str) -> bool:
     return len(cells) > 1 and any(map(_LONE_NUMBER.fullmatch, cells)) and "," not in _LONE_NUMBER.sub("", line)
 
 
-def _tabbed(text: str, width: int) -> str:
+def _splitting(top: list[str], data: list[str]) -> tuple[Callable[[str], list[str]], int]:
+    """How to split a line, and into how many cells. If a header is aligned with the data, one space parts nothing."""
+    width = mode(len(_aligned(line.strip())) for line in data)
+    headers = (_aligned(line.strip()) for line in top)
+    if width > 1 and any(len(cells) == width and not count_values(cells) for cells in headers):
+        return _aligned, width
+    return _CELL.findall, mode(len(_CELL.findall(line)) for line in data)
+
+
+def _aligned(line: str) -> list[str]:
+    """A wide number may fill its column, and come within one space of its neighbour."""
+    return re.split(r" {2,}|(?<=\d) (?=-\d|\d+\.\d+(?!\S))", line)
+
+
+def _tabbed(text: str, split: Callable[[str], list[str]], width: int) -> str:
     """Spaces do not show which cell is empty, so every row of numbers must be full."""
     rows = []
     for number, line in enumerate(text.split("\n"), 1):
-        line = line.strip().removeprefix("# ")
-        cells = line.split()
-        if len(cells) != width or ":" in line or '"' in line or "(" in line or "[" in line:
-            cells = _CELL.findall(line)
-        if len(cells) != width and len(apart := re.split(" {2,}", line)) == width:
-            cells = apart
-        if len(cells) != width and cells and 2 * count_values(cells) > len(cells):
+        line = line.strip().removeprefix("# ") if line.strip(" -=") else ""
+        cells = split(line)
+        if len(cells) != width and not count_values(cells):
+            cells = _aligned(line)
+        if len(cells) != width and 2 * count_values(cells) >= len(cells):
             raise DataError(
                 f"Row {number} has {len(cells)} cells between its spaces, and other rows have {width}. "
                 "Write NaN in empty cells, or save the file with commas or tabs."
             )
-        rows.append("\t".join(cells) if len(cells) == width else line)
+        rows.append("\t".join(cells).replace("  ", " ") if len(cells) == width else line)
     return "\n".join(rows)

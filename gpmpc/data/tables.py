@@ -2,8 +2,10 @@
 
 import csv
 import io
+import re
 import zipfile
-from itertools import islice
+from datetime import timedelta
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Literal
 
@@ -62,7 +64,7 @@ def read_table(
 
     try:
         if content.startswith(b"PK\x03\x04"):
-            cells, delimiter = _read_workbook(content, sheet, header), None
+            cells, grouping = _read_workbook(content, sheet, header), False
         elif sheet is not None:
             raise DataError("Only a workbook has sheets. Leave out sheet=.")
         else:
@@ -72,9 +74,8 @@ def read_table(
                     "This is not readable text. Save it as CSV or xlsx, or name its code page with encoding=."
                 )
             ROWS.require(text.count("\n"), DataError)
-            text, delimiter = separated(text)
-            cells = _read_text(text, delimiter, header, decimal)
-        table = parse_numbers(cells, decimal, points_may_group=delimiter == ";")
+            cells, grouping = _read_text(*separated(text), header, decimal)
+        table = parse_numbers(cells, decimal, points_may_group=grouping)
         if table.select_dtypes(float).empty:
             raise DataError(
                 f"No column holds plain numbers; the first row is {table.iloc[0].tolist()}. Separate columns "
@@ -95,15 +96,17 @@ def _column(name: str | Literal[False] | None, table: pd.DataFrame, what: str) -
     return name
 
 
-def _read_text(text: str, delimiter: str, header: int | None, decimal: str | None) -> pd.DataFrame:
+def _read_text(text: str, delimiter: str, header: int | None, decimal: str | None) -> tuple[pd.DataFrame, bool]:
+    """The cells, and whether the file could write a thousand as 1.000."""
     content = text.encode()
     lines = (line.decode() for line in io.BytesIO(content))
     try:
         top = list(islice(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), TOP_ROWS))
         COLUMNS.require(max(map(len, top), default=0), DataError)
         names, start = find_header(top, header)
+        grouping = delimiter == ";" or (delimiter == "\t" and any(map(_crosses_1000, zip_longest(*top[start:]))))
         # Where the decimal mark may be a comma, pandas must not take 1.234 at face value.
-        doubtful = decimal == "," or delimiter == ";" or any("," in "".join(row) for row in top[start:])
+        doubtful = decimal == "," or grouping or any("," in "".join(row) for row in top[start:])
         cells = pd.read_csv(
             io.BytesIO(content),
             sep=delimiter,
@@ -119,7 +122,13 @@ def _read_text(text: str, delimiter: str, header: int | None, decimal: str | Non
     except (csv.Error, pd.errors.ParserError) as error:
         cause = str(error).rpartition("error: ")[2].strip()
         raise DataError(f"{cause}. Look there for a stray separator or an unclosed quote.") from error
-    return labelled(cells, names, start)
+    return labelled(cells, names, start), grouping
+
+
+def _crosses_1000(column: tuple[str | None, ...]) -> bool:
+    """As 980 and 1.010 would."""
+    cells = " ".join(filter(None, column))
+    return bool(re.search(r"(?<!\S)\d{3}(?!\S)", cells) and re.search(r"(?<!\S)[1-9]\d{0,2}\.\d{3}(?!\S)", cells))
 
 
 def _read_workbook(content: bytes, sheet: str | None, header: int | None) -> pd.DataFrame:
@@ -135,7 +144,10 @@ def _read_workbook(content: bytes, sheet: str | None, header: int | None) -> pd.
         raise DataError("This is not an intact xlsx workbook. Save it again as xlsx or CSV.") from error
     # pandas gives an error cell as NaN, and a row of them would then pass for a blank one.
     sheets = {name: grid.where(grid.notna(), "#N/A") for name, grid in sheets.items()}
-    tops = {name: grid.head(TOP_ROWS).map(str).to_numpy().tolist() for name, grid in sheets.items()}
+    tops = {
+        name: grid.head(TOP_ROWS).map(lambda cell: str(_as_typed(cell))).to_numpy().tolist()
+        for name, grid in sheets.items()
+    }
     if sheet is None:
         filled = [name for name, top in tops.items() if sum(count_values(row) > 0 for row in top) > 1]
         if len(filled) > 1:
@@ -144,5 +156,12 @@ def _read_workbook(content: bytes, sheet: str | None, header: int | None) -> pd.
     if (sheet := respelt(sheet, sheets)) not in sheets:
         raise DataError(unknown(sheet, sheets, "sheet"))
     names, start = find_header(tops[sheet], header)
-    cells = sheets[sheet].iloc[start:].map(lambda cell: cell if isinstance(cell, int | float) else str(cell))
+    cells = sheets[sheet].iloc[start:].map(_as_typed)
     return labelled(cells.mask(cells == "").infer_objects(), names, start)
+
+
+def _as_typed(cell: object) -> object:
+    if isinstance(cell, timedelta):
+        minutes, seconds = divmod(cell.total_seconds(), 60)
+        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
+    return cell if isinstance(cell, int | float) else str(cell)

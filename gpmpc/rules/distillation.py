@@ -9,7 +9,7 @@ import pandas as pd
 
 from gpmpc.control.actuators import checked_bounds, overridden
 from gpmpc.control.protocol import Decision, Limits, Readings, plain_handles
-from gpmpc.control.readings import by_name, last_inputs, read_values, require_readings
+from gpmpc.control.readings import applied_inputs, by_name, last_inputs, read_values, require_readings
 from gpmpc.data.preparation import as_logs
 from gpmpc.data.records import stretch_numbers
 from gpmpc.data.signals import distinct_names, signal_values
@@ -47,7 +47,7 @@ class Distilled:
         self, readings: Readings, *, applied: Readings | None = None, limits: Limits | None = None, **_: object
     ) -> Decision:
         """Move each input by its rule. One whose rule lacks a reading stays."""
-        last = {name: by_name(applied).get(name, value) for name, value in self._inputs.items()}
+        last = {name: applied_inputs(applied).get(name, value) for name, value in self._inputs.items()}
         row = {**readings, **{_last(name): value for name, value in last.items()}}
         for name, ends in self.bounds.items():
             move = _move(self.rules[name], row) if name in self.rules else 0.0

@@ -9,7 +9,7 @@ import pandas as pd
 from gpmpc.control.actuators import Bounds
 from gpmpc.control.nmpc import NMPC
 from gpmpc.control.protocol import Controller, Decision, Handles, Limits, Policy, Readings, Schedules, as_controller
-from gpmpc.control.readings import by_name, last_inputs
+from gpmpc.control.readings import applied_inputs, by_name, last_inputs
 from gpmpc.errors import DataError, SettingsError, require_at_least, require_finite, require_known, unknown
 from gpmpc.rules.actions import UNLIMITED, Action, actions_by_rule
 from gpmpc.rules.avoidance import Avoidance
@@ -123,7 +123,7 @@ class Supervisor:
     ) -> Decision:
         """Decide the inputs for this step. Rules prevail over `targets` and limits on outputs, but not on inputs."""
         readings, limits, journal = by_name(readings), by_name(limits), self._journal
-        self._last |= by_name(applied)
+        self._last |= applied_inputs(applied)
         in_force = self._rules_in_force(readings)
         corridors = self._corridors(in_force, limits)
         narrowed = self._permits.narrowed(limits) | {name: ends for name, (_, ends) in corridors.items()}

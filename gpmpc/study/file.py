@@ -12,7 +12,7 @@ from gpmpc.limits import SETTINGS_BYTES
 from gpmpc.simulation.registry import installed_plants, ready_study
 from gpmpc.study.settings.study import Study
 
-_PATH = re.compile(r"""\b(?:path|replay|plant|kind|guidance|folder|files) *= *(?:\[[^\]]*\]|"[^"\n]*"|'[^'\n]*')""")
+_PATH = re.compile(r"""\b(?:path|replay|plant|kind|guidance|folder|files)"? *= *(?:\[[^\]]*\]|"[^"\n]*"|'[^'\n]*')""")
 
 
 def read_study(source: PathLike) -> Study:

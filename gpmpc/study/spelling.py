@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from gpmpc.errors import respelt
+from gpmpc.errors import SettingsError, respelt
 from gpmpc.study.settings.paths import plain
 from gpmpc.study.settings.study import Study
 from gpmpc.study.settings.task import TERMS
@@ -37,7 +37,9 @@ def _respelt(content: Any, key: str, known: Sequence[str]) -> Any:
     if type(content) is list:
         return [_respelt(each, key, known) for each in content]
     if type(content) is dict and key in BY_NAME:
-        return {respelt(name, known): value for name, value in content.items()}
+        if len(table := {respelt(name, known): value for name, value in content.items()}) < len(content):
+            raise SettingsError(f"{key} names a signal twice, among {', '.join(map(repr, content))}. Name it once.")
+        return table
     if type(content) is dict:
         # These tables' keys are the user's own names, which may be any word.
         own = key in ("controllers", "scenario", "retuned", "actions")

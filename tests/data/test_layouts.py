@@ -1,6 +1,9 @@
 """Columns between spaces, long tables, and the same numbers through any mixture of conventions."""
 
+from datetime import timedelta
+
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -38,10 +41,17 @@ SINGLE = 'time "Air flow" level\n2024-03-13 01:00 0.5 -2.5\n2024-03-13 02:00 0.7
         ALIGNED.replace("Bad", "No Data"),
         f"Cell 3, the night shift of 13 March\n\n{ALIGNED}",
         SINGLE,
+        ALIGNED.replace("13 0", "13  0"),
+        ALIGNED.replace("level\n", "level\n                   m3/h       cm\n----------------   --------   -----\n"),
         LONG.to_csv(index=False),
         LONG.sort_values("time", kind="stable")[["tag", "time", "value"]].to_csv(index=False, sep=";", decimal=","),
         LONG.sort_values("time", kind="stable", ascending=False).to_csv(index=False),
         LONG.dropna().to_csv(index=False),
+        LONG.assign(time=LONG["time"] + pd.to_timedelta([0, 0, 0, 0.2, -3, 900], "s")).to_csv(index=False),
+        *(
+            LONG.assign(value=LONG["value"].fillna(0), Status=[good] * 4 + [bad, good]).to_csv(index=False)
+            for good, bad in [("", "Bad"), (192, "Bad"), (216, 0), (0, 2**31), ("0xC0", "0x18"), ("OK", "Comm Failure")]
+        ),
         LONG.rename(columns={"tag": "Messstelle", "value": "Ergebnis"}).to_csv(index=False),
         LONG.assign(value=LONG["value"].fillna(0), Quality=["Good"] * 4 + ["Bad", "Good"], unit="m").to_csv(
             index=False
@@ -63,6 +73,10 @@ def test_numpys_own_text_files(read):
     ("text", "words"),
     [
         ("a  b  c\n1  2  3\n4     6\n7  8  9\n", "Row 3 has 2 cells"),
+        ("a  b  c\n1  2  3\n   5  Comm Fail\n7  8  9\n", "Row 3 has 2 cells"),
+        ("time,tag,value,quality\n0,a,1,0\n0,b,2,1\n", "not clear which of them"),
+        ("t a,a,t b,b\n2024-01-13,1,2024-01-14,2\n2024-01-15,3,2024-01-16,4\n", "its own times"),
+        ("n\tspeed\n1\t980\n2\t1.010\n", "thousands separator"),
         ("Air flow level\n1 2\n3 4\n", "No row clearly names"),
         ("time,tag,value\n0,a,1\n0,,2\n", "Row 3 has no tag"),
     ],
@@ -82,6 +96,44 @@ def test_a_long_table_keeps_words_tags_with_their_own_times_and_an_hour_that_com
     times = [1, 2, 3, 2, 3, 4]
     table = read("time,tag,value\n" + "".join(f"{time},{tag},{at}\n" for tag in "ab" for at, time in enumerate(times)))
     assert (table.index.tolist(), table["b"].tolist()) == (times, list(range(6)))
+    late = "".join(f"{time + 0.1},b,{at}\n" for at, time in enumerate(times) if at != 1)
+    table = read("time,tag,value\n" + "".join(f"{time},a,0\n" for time in times) + late)
+    assert (table.index.tolist(), table["b"].fillna(-1).tolist()) == (times, [0, -1, 2, 3, 4, 5])
+
+
+def test_two_labels_and_times_of_day(read):
+    rows = (
+        f"{hour}:00:00,{sensor},{what},{hour}\n" for sensor in "ST" for what in ("pH", "flow") for hour in (6, 13, 20)
+    )
+    table = read("time,sensor,parameter,value\n" + "".join(rows))
+    assert table.to_dict() == {
+        name: {3600 * at: at for at in (6, 13, 20)} for name in ("S pH", "S flow", "T pH", "T flow")
+    }
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_value_of_a_long_table_is_lost_or_moved_far(read, seed):
+    rng = np.random.default_rng(seed)
+    long = pd.DataFrame({"time": rng.integers(0, 300, 80) / 2, "tag": rng.choice(list("abc"), 80), "value": range(80)})
+    found = read((long.sort_values("time") if seed % 2 else long).to_csv(index=False)).stack().dropna().sort_values()
+    assert found.tolist() == list(range(80))
+    assert found.index.get_level_values(1).tolist() == long["tag"].tolist()
+    assert np.abs(found.index.get_level_values(0) - long["time"]).max() < 3
+
+
+def test_a_workbooks_dates_times_and_durations(tmp_path):
+    def read(*rows):
+        pd.DataFrame(rows[1:], columns=rows[0]).to_excel(tmp_path / "log.xlsx", index=False)
+        return gpmpc.read_table(tmp_path / "log.xlsx")
+
+    stamps = pd.to_datetime(["2024-03-01 08:00", "2024-03-01 16:00", "2024-03-04 08:00", "2024-03-04 16:00"])
+    table = read(["Date", "Time", "A"], *([at.date(), at.time(), at.day] for at in stamps))
+    assert table["A"].to_dict() == dict(zip(stamps, [1, 1, 4, 4], strict=True))
+    book = openpyxl.Workbook()
+    for row in ["Elapsed time", "A"], *([timedelta(hours=hours), hours] for hours in (23, 24, 25)):
+        book.active.append(row)
+    book.save(tmp_path / "log.xlsx")
+    assert gpmpc.read_table(tmp_path / "log.xlsx")["A"].to_dict() == {3600 * hours: hours for hours in (23, 24, 25)}
 
 
 def test_one_signal_beside_remarks_is_not_a_long_table(read):

@@ -246,3 +246,9 @@ def test_a_coarse_sensor_that_seldom_flips_at_a_threshold_does_not_chatter():
     readings = 1 + 0.01 * (np.random.default_rng(0).random(2000) < 0.04)
     supervisor = Supervisor(Fixed({"u": 1.0}), HOT, Action(override={"u": 0.0}))
     assert np.count_nonzero(np.diff(inputs_for(supervisor, [*readings, 0.9]))) == 2
+
+
+@pytest.mark.parametrize("controller", [pi(), Supervisor(Fixed({"u": 1.0}), HOT, rate_limits={"u": 0.1})])
+def test_an_applied_input_that_is_not_a_number_is_refused(controller):
+    with pytest.raises(ValueError, match="'u' must be a finite number"):
+        controller.step({"y": 0.0}, applied={"u": np.nan})

@@ -173,6 +173,9 @@ def test_own_controllers_start_afresh_keep_the_hard_limits_and_notice_the_files_
     assert steps["v2"].max() == pytest.approx(3.0 + 30 * 0.01)
     assert run(2.5).counts == {"made": 0, "reused": 4}
     assert set(run(7.25).trajectories(controller="own")["v1"]) == {5.0}
+    (tmp_path / "level.txt").unlink()
+    assert gpmpc.run_study(gpmpc.read_study(tmp_path / "study.toml"), cache=tmp_path / "cache").metrics["failed"].all()
+    assert not run(3.0).metrics["failed"].any()
 
 
 def test_results_leave_the_users_files_in_their_folder_alone_and_a_study_that_all_fails_says_so(command):

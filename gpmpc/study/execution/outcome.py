@@ -1,6 +1,7 @@
 """What is kept of one run, as one Parquet file: its trajectory, with all else in the file's metadata."""
 
 import json
+import platform
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gpmpc.simulation.run import Run
-from gpmpc.study.execution.reads import present_digest
+from gpmpc.study.execution.reads import ABSENT, present_digest
 from gpmpc.study.rates import batched
 
 KEY, TIME = b"gpmpc", "time"
@@ -35,11 +36,13 @@ class Outcome:
     detail: str = ""
     timeout: float | None = None
     reads: dict[str, str] = field(default_factory=dict)
+    machine: str = field(default_factory=platform.node)
 
     @property
     def is_stale(self) -> bool:
-        """Whether one of those files has changed. One that only a cluster's worker has cannot be checked."""
-        return any(present_digest(path) not in (own, None) for path, own in self.reads.items())
+        """Whether one of those files has changed. One that only another machine has cannot be checked."""
+        excused = () if self.machine == platform.node() else (ABSENT,)
+        return any(present_digest(path) not in (own, *excused) for path, own in self.reads.items())
 
     @classmethod
     def of(cls, run: Run) -> "Outcome":

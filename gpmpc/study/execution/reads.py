@@ -1,5 +1,6 @@
 """Noticing the files that a user's code reads without the study naming them, so that a change in one is not missed."""
 
+import glob
 import importlib.util
 import os
 import sys
@@ -9,16 +10,17 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
+from gpmpc.data.files import Scratch
 from gpmpc.study.provenance import PACKAGES, digest
 
-_NOT_THE_USERS = tuple(
-    f"{root}{os.sep}"
-    for root in (sys.prefix, sys.base_prefix, *PACKAGES, Path.home() / ".cache", "/dev", "/proc", "/sys")
-)
+_ROOTS = (sys.prefix, sys.base_prefix, *PACKAGES, Path.home() / ".cache", "/dev", "/proc", "/sys")
+_NOT_THE_USERS = (*(f"{root}{os.sep}" for root in _ROOTS), Scratch.PREFIX)
+_WRITING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+ABSENT = "absent"
 
 
 class Reads:
-    """What this process has opened. A module is read only once, so nothing is forgotten between runs."""
+    """What this process has opened or searched for. A module is read only once, so nothing is ever forgotten."""
 
     def __init__(self) -> None:
         self._hashes: dict[str, str] = {}
@@ -27,21 +29,20 @@ class Reads:
         sys.addaudithook(self._hear)
 
     def beside(self, named: Mapping[str, str]) -> dict[str, str]:
-        """The hash of each file by its path, apart from those that are as `named`, and those that it also wrote."""
+        """The hash of each by its path, apart from the files that are as `named`, and those that it also wrote."""
         return {path: own for path, own in self._hashes.items() if path not in self._written and named.get(path) != own}
 
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event != "open" or self._hashing or isinstance(arguments[0], int):
+        if event not in ("open", "glob.glob", "pathlib.Path.glob") or self._hashing or isinstance(arguments[0], int):
             return
-        path = os.path.realpath(os.fsdecode(arguments[0]))
+        path = str(Path(os.fsdecode(arguments[0]), *arguments[1 : 1 + event.startswith("pathlib")]).absolute())
         with suppress(ValueError):
             path = importlib.util.source_from_cache(path)
-        if arguments[2] & (os.O_WRONLY | os.O_RDWR):
+        if event == "open" and arguments[2] & _WRITING:
             self._written.add(path)
         elif not (path.startswith(_NOT_THE_USERS) or "site-packages" in path or path in self._hashes):
             self._hashing = True
-            if own := present_digest(path):
-                self._hashes[path] = own
+            self._hashes[path] = present_digest(path)
             self._hashing = False
 
 
@@ -51,12 +52,12 @@ def reads() -> Reads:
     return Reads()
 
 
-def present_digest(path: str) -> str | None:
-    """That of a file's content, if it can be read here."""
+def present_digest(path: str) -> str:
+    """That of a file's content, or of the names that a pattern matches."""
     with suppress(OSError):
         if (file := Path(path)).is_file():
-            return _digest(file, (status := file.stat()).st_ctime_ns, status.st_size)
-    return None
+            return _digest(file, (status := file.stat()).st_ino, status.st_ctime_ns, status.st_size)
+    return digest(sorted(glob.glob(path, recursive=True))) if glob.has_magic(path) else ABSENT  # noqa: PTH207
 
 
 @lru_cache(maxsize=1024)
