@@ -64,8 +64,8 @@ def report():
 
 
 if __name__ == "__main__":
-    runs = tank_steps() | flotation_steps() | large_steps()
-    table = pd.DataFrame({name: run.metrics for name, run in runs.items()}).T
-    print(table[["step_ms_median", "step_ms_p99", "failed_steps"]].round(2).to_string())
+    for part in tank_steps, flotation_steps, large_steps:
+        table = pd.DataFrame({name: run.metrics for name, run in part().items()}).T
+        print(table[["step_ms_median", "step_ms_p99", "failed_steps"]].round(2).to_string(), flush=True)
     report()
     print(describe_machine())

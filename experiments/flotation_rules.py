@@ -21,7 +21,7 @@ def runs(trial, controller, seeds):
 
 def main():
     trial, learning = Trial.prepare(STUDY), range(10_000, 10_010)
-    mpc, fixed = build_controller(trial, STUDY.controllers["gp-nmpc"]), gpmpc.Fixed({"jg": 0.74, "depth": 10.0})
+    mpc, fixed = build_controller(trial, STUDY.controllers["gp-nmpc"]), gpmpc.Fixed({"jg": 0.8, "depth": 10.0})
     logs = [run.log for run in runs(trial, mpc, learning)]
     policy = gpmpc.distill(logs, inputs=["jg", "depth"], signals=["grade", "recovery", "air_recovery", "feed"])
     print(policy, end="\n\n")
@@ -36,8 +36,8 @@ def main():
         "gp-nmpc": mpc,
         "its distilled rules": policy,
         "gp-nmpc, supervised": gpmpc.Supervisor(mpc, rules, authority=authority),
-        "fixed air": fixed,
-        "fixed air, supervised": gpmpc.Supervisor(fixed, rules, authority=authority),
+        "high air": fixed,
+        "high air, supervised": gpmpc.Supervisor(fixed, rules, authority=authority),
         "fixed air, as tuned": build_controller(trial, STUDY.controllers["fixed-air"]),
     }
     means = {

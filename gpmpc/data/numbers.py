@@ -16,6 +16,7 @@ _NUMBER = {
 }
 _GROUPING = re.compile(r"(?<=\d)[\s'’](?=\d{3}(?!\d))")
 _STARTS_AS_NUMBER = r"[^A-Za-z#]*[0-9][^#]*"  # But 1.#QNAN is how Windows prints NaN.
+_AS_ASCII = str.maketrans("−–－．，０１２３４５６７８９", "---.,0123456789")
 _SWITCH = {"true": "1", "false": "0"}
 
 
@@ -104,4 +105,4 @@ class _Spellings:
 
 def _plain(text: str) -> str:
     text = text.strip()
-    return _SWITCH.get(text.lower()) or _GROUPING.sub("", text).replace("−", "-").replace("–", "-")
+    return _SWITCH.get(text.lower()) or _GROUPING.sub("", text).translate(_AS_ASCII)

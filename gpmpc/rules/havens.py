@@ -35,6 +35,7 @@ class Havens:
         havens += [(box, None) for box in _without({}, rules.rules)]
         self._rules = [rule for _, rule in havens]
         self.above, self.at_most = self._ends([box for box, _ in havens])
+        self._least = np.where(np.isinf(self.above), self.above, np.nextafter(self.above, np.inf))
         seen = [
             {name: Interval(*ends) for name, ends in (rule.seen if rule else {}).items() if name in adjustable}
             for rule in self._rules
@@ -66,7 +67,7 @@ class Havens:
         """
         fixed = reach[0] == reach[1]
         margins = np.where(fixed, 0, margins)
-        low, high = np.nextafter(self.above, np.inf) + margins, self.at_most - margins
+        low, high = self._least + margins, self.at_most - margins
         least = np.maximum(np.where(fixed, low, np.maximum(low, self._seen[0])), reach[0])
         most = np.minimum(np.where(fixed, high, np.minimum(high, self._seen[1])), reach[1])
         # A signal without a reading rules out every haven that depends on it.

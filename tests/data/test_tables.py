@@ -55,6 +55,7 @@ SAVED_FORMS = {
     "windows-1252": CLEAN.encode("cp1252"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
+    "full-width digits": CLEAN.replace("1234.5", "１２３４．５"),
     "stray spaces": CLEAN.replace(",", " , "),
     "trailing separator": HEADER + BODY.replace("\n", ",\n"),
     "blank rows": "\n" + HEADER + "\n" + ",,\n".join(ROWS) + "  \n\n",

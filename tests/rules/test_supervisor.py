@@ -252,3 +252,12 @@ def test_a_coarse_sensor_that_seldom_flips_at_a_threshold_does_not_chatter():
 def test_an_applied_input_that_is_not_a_number_is_refused(controller):
     with pytest.raises(ValueError, match="'u' must be a finite number"):
         controller.step({"y": 0.0}, applied={"u": np.nan})
+
+
+def test_a_plan_is_fenced_into_a_haven_that_is_open_on_one_side():
+    rules = Rules([Rule("push", {"u": (0.5, None)}, 1), Rule("pull", {"u": (None, 0.0), "y": (5, None)}, 1)], "trip")
+    supervisor = Supervisor(nmpc(plant := heater()), rules, authority={"u": (-2, 2)})
+    assert gpmpc.simulate(plant, supervisor, steps=10).frame["u"].max() <= 0.5
+    rules = Rules([Rule("push", {"u": (0.5, None), "y": (0.2, 5)}, 1)], "trip")
+    frame = gpmpc.simulate(plant, Supervisor(nmpc(plant), rules, authority={"u": (-2, 2)}), steps=30).frame
+    assert frame.query("y > 0.25")["u"].max() <= 0.5
