@@ -1,6 +1,6 @@
 """Time and peak memory at the usual size and at ten times that, and memory over a million control steps.
 
-Run: python benchmarks/growth.py. Each job has a new process. It takes about 12 minutes.
+Run: python benchmarks/growth.py. Each job has a new process. It takes about ten minutes.
 """
 
 import multiprocessing

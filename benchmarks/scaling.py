@@ -1,11 +1,9 @@
 """How the default step grows with the log and the horizon, and the plant's own step beside SciPy."""
 
-import time
-
 import numpy as np
 from control_step import LEVELS, LIMITS, OBJECTIVE, PUMPS, SEEDS
 from scipy.integrate import solve_ivp
-from timing import Ratio
+from timing import Ratio, timed
 
 import gpmpc
 
@@ -36,13 +34,14 @@ def plant_alone(plant, steps):
     def rates(_, levels, pumps):
         return (routing @ (outlets * np.sqrt(2 * 981 * levels)) + pumping @ pumps) / areas
 
-    started = time.perf_counter()
-    log = gpmpc.excite(plant, rows=steps, scenario=gpmpc.Scenario(noise_scale=0.0))
-    ours, levels = time.perf_counter() - started, [log[LEVELS].iloc[0].to_numpy()]
-    started = time.perf_counter()
-    for pumps in log[PUMPS].to_numpy()[:-1]:
-        levels.append(solve_ivp(rates, (0, plant.physics.dt), levels[-1], args=(pumps,), rtol=1e-4).y[:, -1])
-    theirs = time.perf_counter() - started
+    def by_hand():
+        levels = [log[LEVELS].iloc[0].to_numpy()]
+        for pumps in log[PUMPS].to_numpy()[:-1]:
+            levels.append(solve_ivp(rates, (0, plant.physics.dt), levels[-1], args=(pumps,), rtol=1e-4).y[:, -1])
+        return levels
+
+    log, ours = timed(lambda: gpmpc.excite(plant, rows=steps, scenario=gpmpc.Scenario(noise_scale=0.0)), 3)
+    levels, theirs = timed(by_hand, 3)
     gap = np.abs(log[LEVELS].to_numpy() - levels).max()
     yield Ratio(f"simulate, {steps} steps", "solve_ivp", ours, theirs, 5, f"{gap:.0e} cm apart", gap < 1e-3)
 

@@ -1,6 +1,6 @@
 """How a study scales: two processes against one, and memory and the report's size over 10,000 short runs.
 
-Run: python benchmarks/studies.py. It takes about seven minutes.
+Run: python benchmarks/studies.py. It takes about five minutes.
 """
 
 import subprocess

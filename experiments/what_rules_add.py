@@ -1,7 +1,7 @@
 """What rules add to the operator, a PI loop and the NMPC on the simulated grinding circuit, at equal throughput.
 
 Each of 12 seeds has a log and a tree of its own, and a placebo tree from shuffled labels. Every arm's one setting is
-moved until its throughput on that seed is the operator's. Run: python experiments/what_rules_add.py (15 minutes).
+moved until its throughput on that seed is the operator's. Run: python experiments/what_rules_add.py (ten minutes).
 """
 
 from concurrent.futures import ProcessPoolExecutor

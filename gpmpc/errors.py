@@ -46,7 +46,7 @@ def require_known(names: Iterable[object], known: Collection[object], what: str)
 
 def require_finite(value: object, what: str) -> None:
     """Refuse anything but a finite number."""
-    if not isinstance(value, Real) or not math.isfinite(value):
+    if not isinstance(value, (float, Real)) or not math.isfinite(value):
         raise SettingsError(f"{what} must be a finite number, but is {value!r}.")
 
 

@@ -129,7 +129,9 @@ class Sparse:
 
     def options(self, *, soft: bool) -> dict[str, Any]:
         # Internal units need little equilibration. Without slacks there may be no solution to go on looking for.
-        return {"piqp": {"kkt_solver": "sparse_ldlt", "preconditioner_iter": 2, "max_iter": 250 if soft else 25}}
+        # That first try may also step closer to its limits, since the one with slacks stands behind it.
+        first_try = {} if soft else {"max_iter": 25, "tau": 0.999}
+        return {"piqp": {"kkt_solver": "sparse_ldlt", "preconditioner_iter": 2} | first_try}
 
     def linearise(self, guess: ca.MX, stages: Stages, gaps: ca.MX) -> dict[str, ca.MX]:
         states, inputs = self._problem.model.state_size, guess[self._problem.input_rows, :]

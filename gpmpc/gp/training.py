@@ -11,14 +11,14 @@ import numpy as np
 import torch
 from gpytorch import kernels
 from gpytorch.constraints import Positive
-from scipy.optimize import minimize
+from scipy.optimize import OptimizeResult, minimize
 
 from gpmpc.gp.conditioning import spread_rows
 from gpmpc.gp.kernels import Combination, Kernel, Linear, Stationary
 from gpmpc.gp.posterior import NOISE_FLOOR
 from gpmpc.symbolic import Array
 
-STAGES = ((250, 100), (1000, 20))
+SEARCH, POLISH = (250, 100), (1000, 20)
 """Rows and L-BFGS iterations: the search runs on few rows, where it is cheap, and is polished on more."""
 
 
@@ -57,15 +57,26 @@ def train(kernel: Kernel, points: Array, targets: Array, device: str) -> tuple[K
         surprise = (values - start) / log_std
         return (misfit + surprise @ surprise / 2) / len(y), (slopes + surprise / log_std) / len(y)
 
-    best = start
+    def search(origin: Array, scale: Array, most_rows: int, iterations: int) -> OptimizeResult:
+        """From `origin`, in units of `scale`."""
+        rows = spread_rows(len(points), most_rows)
+        sample = tensor(points[rows]), tensor(targets[rows])
+
+        def scaled(steps: Array) -> tuple[float, Array]:
+            value, slopes = loss(origin + scale * steps, *sample)
+            return value, scale * slopes
+
+        options = {"maxiter": iterations, "ftol": 1e-5, "maxcor": 30}
+        ends = (bounds - origin[:, None]) / scale[:, None]
+        return minimize(scaled, 0 * origin, method="L-BFGS-B", jac=True, bounds=ends, options=options)
+
     with torch.enable_grad(), _one_thread():
-        for most, iterations in STAGES:
-            rows = spread_rows(len(points), most)
-            sample = tensor(points[rows]), tensor(targets[rows])
-            options = {"maxiter": iterations, "ftol": 1e-5, "maxcor": 30}
-            best = minimize(loss, best, sample, "L-BFGS-B", jac=True, bounds=bounds, options=options).x
-            if len(rows) == len(points):
-                break
+        found = search(start, np.ones(len(start)), *SEARCH)
+        best = start + found.x
+        if len(points) > SEARCH[0]:
+            # The curvature that the search has learned spares the polish most of its dear evaluations.
+            scale = np.sqrt(np.diag(found.hess_inv.todense()))
+            best = best + scale * search(best, scale, *POLISH).x
     torch.nn.utils.vector_to_parameters(tensor(best), parameters)
     return _trained(kernel, module), math.exp(best[-1])
 
@@ -92,7 +103,8 @@ def negative_log_likelihood(
     with torch.no_grad():
         root = torch.linalg.cholesky(covariance)
         precision = torch.cholesky_inverse(root)
-        weights = torch.cholesky_solve(y[:, None], root)[:, 0]
+        weights = torch.linalg.solve_triangular(root, y[:, None], upper=False)
+        weights = torch.linalg.solve_triangular(root.T, weights, upper=True)[:, 0]
         value = y @ weights / 2 + root.diagonal().log().sum() + len(y) * math.log(2 * math.pi) / 2
         # The slope with respect to the covariance is known, which spares differentiating the factorisation.
         slope = precision.addr_(weights, weights, alpha=-1).mul_(0.5)

@@ -5,6 +5,7 @@ from systems import exact_model, heater, scalar_plant
 
 import gpmpc
 from gpmpc import Action, Fixed, Rule, Rules, Supervisor
+from gpmpc.rules.havens import Havens
 
 HOT = Rules([Rule("hot", {"y": (1.0, None)}, 1)], "trip")
 CORNER = Rules([Rule("corner", {"y": (1.0, None), "u": (0.5, None)}, 1)], "trip")
@@ -254,10 +255,6 @@ def test_an_applied_input_that_is_not_a_number_is_refused(controller):
         controller.step({"y": 0.0}, applied={"u": np.nan})
 
 
-def test_a_plan_is_fenced_into_a_haven_that_is_open_on_one_side():
-    rules = Rules([Rule("push", {"u": (0.5, None)}, 1), Rule("pull", {"u": (None, 0.0), "y": (5, None)}, 1)], "trip")
-    supervisor = Supervisor(nmpc(plant := heater()), rules, authority={"u": (-2, 2)})
-    assert gpmpc.simulate(plant, supervisor, steps=10).frame["u"].max() <= 0.5
-    rules = Rules([Rule("push", {"u": (0.5, None), "y": (0.2, 5)}, 1)], "trip")
-    frame = gpmpc.simulate(plant, Supervisor(nmpc(plant), rules, authority={"u": (-2, 2)}), steps=30).frame
-    assert frame.query("y > 0.25")["u"].max() <= 0.5
+def test_a_haven_that_is_open_on_one_side_gives_no_fence_there():
+    escape = Havens(CORNER, CORNER.rules, ["u"]).escape(np.array([2.0, 1.0]), np.array([[2, -2], [2, 2]]), np.zeros(2))
+    assert (escape.low[1], escape.high[1]) == (-np.inf, 0.5)
