@@ -10,12 +10,21 @@ markdown_extensions:
   - tables
   - pymdownx.superfences
   - pymdownx.highlight: { noclasses: true, pygments_style: friendly }
+hooks: [docs/api.py]
+exclude_docs: "*.py*"
 plugins:
   - search
   - mkdocstrings:
       handlers:
         python:
-          options: { show_source: false, show_root_toc_entry: false, merge_init_into_class: true, separate_signature: true }
+          options:
+            heading_level: 3
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
 
 nav:
   - Quick start: index.md

@@ -30,7 +30,10 @@ def plot_run(run: "Run") -> Figure:
                 _draw_output(axes, frame, name, run)
             else:
                 colour, role = (ORANGE, "input") if name in plant.physics.inputs else (GREY, "disturbance")
-                axes.plot(frame[name], color=colour, drawstyle="steps-post", label=role)
+                # An input at its bound moves by a solver's rounding, which the axis would magnify.
+                axes.plot(
+                    frame[name].map("{:.7g}".format).astype(float), color=colour, drawstyle="steps-post", label=role
+                )
             for column in faulty_name(name), true_name(name) if name in plant.physics.inputs else None:
                 if column in frame:
                     axes.plot(frame[column], color=PINK, drawstyle="steps-post", label="with the fault")
