@@ -43,11 +43,10 @@ def fit(
     clean: Annotated[bool, typer.Option(help="Take spikes, codes and stuck readings as missing.")] = True,
 ) -> None:
     """Fit a dynamic model to a log, and write it with a report of how well it forecasts."""
-    from gpmpc.study.modelling import Modelling
+    from gpmpc.study.modelling import Modelling, required_roles
 
     table = reader.read(log)
-    if not (outputs and inputs):
-        raise SettingsError(f"Name at least one --output and one --input, from {', '.join(map(repr, table.columns))}.")
+    required_roles(table, outputs, inputs)
     require_writable(out)
     options = given(
         outputs=outputs,

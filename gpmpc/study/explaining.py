@@ -18,6 +18,7 @@ from gpmpc.gp.regression import GP, fit_gp
 from gpmpc.progress import Progress
 from gpmpc.study import explain_figures
 from gpmpc.study.folder import delivered
+from gpmpc.study.modelling import required_roles
 from gpmpc.study.templating import TEMPLATES
 from gpmpc.style import embedded
 
@@ -28,8 +29,7 @@ def model_of(
     log: pd.DataFrame, outputs: Names, inputs: Names, disturbances: Names, static: bool, tell: Progress
 ) -> GP | LearnedModel:
     """A dynamic model, or a static GP on the rows that have every signal and no dead sensor's code."""
-    if not (outputs and inputs):
-        raise SettingsError(f"Name at least one --output and one --input, from {', '.join(map(repr, log.columns))}.")
+    outputs, inputs = required_roles(log, outputs, inputs)
     if not static:
         return fit_dynamics(log, outputs=outputs, inputs=inputs, disturbances=disturbances or (), progress=tell)
     if len(outputs) > 1 or disturbances:

@@ -1,5 +1,6 @@
 """Fitting a model to a log, and reporting how it does on the rows that were kept back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from gpmpc.dynamics.fitting.identification import fit_dynamics
 from gpmpc.dynamics.learned import LearnedModel
 from gpmpc.dynamics.steps import step_responses
 from gpmpc.dynamics.validation import Validation
-from gpmpc.errors import require_count
+from gpmpc.errors import SettingsError, require_count
 from gpmpc.progress import Progress
 from gpmpc.study import model_figures
 from gpmpc.study.folder import delivered
@@ -20,6 +21,15 @@ from gpmpc.style import embedded
 
 SHARED_OPTIONS = ("outputs", "inputs", "disturbances", "dt", "smoothing", "clean")
 """Those of `fit_dynamics` that the linear model is given too."""
+
+
+def required_roles(
+    log: pd.DataFrame, outputs: Sequence[str] | None, inputs: Sequence[str] | None
+) -> tuple[Sequence[str], Sequence[str]]:
+    """A command's outputs and inputs, of which a model needs both."""
+    if not (outputs and inputs):
+        raise SettingsError(f"Name at least one --output and one --input, from {', '.join(map(repr, log.columns))}.")
+    return outputs, inputs
 
 
 @dataclass(frozen=True, eq=False)

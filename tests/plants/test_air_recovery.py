@@ -33,5 +33,6 @@ def test_extremum_seeking_finds_the_peak(depth, peak):
 def test_gp_nmpc_follows_the_peak_from_a_log_whose_distilled_model_strays_from_its_basis():
     study = gpmpc.read_study("air-recovery")
     trial = Trial.prepare(study.model_copy(update={"excitation": study.excitation.model_copy(update={"seed": 606})}))
-    ours, fixed = (trial.run(name, "frother-and-depth", 0).metrics["peak_gap"] for name in ("gp-nmpc", "fixed-air"))
+    settings = (study.controllers[name].within("frother-and-depth") for name in ("gp-nmpc", "fixed-air"))
+    ours, fixed = (trial.run(own, "frother-and-depth", 0).metrics["peak_gap"] for own in settings)
     assert ours < fixed

@@ -108,7 +108,7 @@ def test_init_writes_a_study_that_runs_and_odd_names_stay_text(command, tank):
         ("risk = 0.05", "risk = 5", "control.constraints[1]: The risk for 'h1' is 5.0"),
         ("[1.0, 5.0]", "[5.0, 1.0]", "bounds of 'v1' are crossed"),
         ('"h1", "h3"', '"h1", "h33"', "Unknown signal 'h33'. Did you mean 'h3'?"),
-        ('track = "h1"', 'track = "H1"', "Did you mean 'h1'?"),
+        ('track = "h1"', 'track = "hh1"', "Did you mean 'h1'?"),
         (", target = 14.0", "", "control.objective[1]: A track term needs a target"),
         ("rows = 90", "rows = 9", "Too few rows"),
         ('"nominal"', '"normal"', "Did you mean 'nominal'?"),

@@ -33,6 +33,8 @@ class Reads:
         return {path: own for path, own in self._hashes.items() if path not in self._written and named.get(path) != own}
 
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event in ("os.rename", "os.remove"):
+            self._written.add(str(Path(os.fsdecode(arguments[event == "os.rename"])).absolute()))
         if event not in ("open", "glob.glob", "pathlib.Path.glob") or self._hashing or isinstance(arguments[0], int):
             return
         path = str(Path(os.fsdecode(arguments[0]), *arguments[1 : 1 + event.startswith("pathlib")]).absolute())

@@ -5,12 +5,12 @@ import random
 import traceback
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from gpmpc.data.files import Scratch
 from gpmpc.dynamics.learned import LearnedModel
 from gpmpc.dynamics.loading import load
 from gpmpc.errors import GpmpcError
@@ -38,9 +38,9 @@ class Fit:
         return f"models/{digest([table_digest(self.shared), self.options, versions()])[:32]}.gpmpc"
 
     def do(self) -> bytes:
-        with TemporaryDirectory() as folder:
-            fitted(self.shared, self.options).save(path := Path(folder, "model"))
-            return path.read_bytes()
+        folder = Scratch()
+        fitted(self.shared, self.options).save(path := folder.path / "model")
+        return path.read_bytes()
 
     def stopped(self, stop: Stopped) -> bytes:
         raise GpmpcError(f"The process that fitted the model died, perhaps for want of memory. {stop.args[1]}")
