@@ -47,7 +47,7 @@ SINGLE = 'time "Air flow" level\n2024-03-13 01:00 0.5 -2.5\n2024-03-13 02:00 0.7
         LONG.sort_values("time", kind="stable")[["tag", "time", "value"]].to_csv(index=False, sep=";", decimal=","),
         LONG.sort_values("time", kind="stable", ascending=False).to_csv(index=False),
         LONG.dropna().to_csv(index=False),
-        LONG.assign(time=LONG["time"] + pd.to_timedelta([0, 0, 0, 0.2, -3, 900], "s")).to_csv(index=False),
+        LONG.assign(time=LONG["time"] + pd.to_timedelta([0, 0, 0, 200, -3000, 900_000], "ms")).to_csv(index=False),
         *(
             LONG.assign(value=LONG["value"].fillna(0), Status=[good] * 4 + [bad, good]).to_csv(index=False)
             for good, bad in [("", "Bad"), (192, "Bad"), (216, 0), (0, 2**31), ("0xC0", "0x18"), ("OK", "Comm Failure")]
