@@ -1,6 +1,6 @@
 """Each job beside its peer, in one table of ratios. Run: python benchmarks/speed.py [PART ...]
 
-It takes about 15 minutes, most of them the peers' fits to 5,000 rows. Run nothing beside it.
+It takes about 13 minutes, most of them the peers' fits to 5,000 rows. Run nothing beside it.
 """
 
 import importlib
