@@ -39,9 +39,7 @@ def read_csv(path: Path) -> pd.DataFrame:
     text = dict.fromkeys(TEXT_COLUMNS, str)
     if not (content := read_file(path, LOG_BYTES)).endswith(b"\n"):
         raise DataError(f"{path.name} ends within a row. Copy it again")
-    table = pd.read_csv(
-        io.BytesIO(content), dtype=text, keep_default_na=False, na_values=[""], float_precision="round_trip"
-    )
+    table = pd.read_csv(io.BytesIO(content), dtype=text, keep_default_na=False, na_values=[""])
     return table.apply(lambda column: column.map(_unquoted)).rename(columns=_unquoted)
 
 
