@@ -7,12 +7,15 @@ import uuid
 import weakref
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 
 from gpmpc.errors import DataError, SettingsError
 from gpmpc.limits import Limit
 
 PathLike = str | os.PathLike[str]
+
+# A table has too few words to tell code pages apart: given a free choice, a detector reads "T °C" as Chinese.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 
 
 class Scratch:
@@ -32,15 +35,19 @@ def read_file(path: PathLike, limit: Limit) -> bytes:
 
 
 def decode(content: bytes, encoding: str | None = None) -> str | None:
-    """The text with plain line ends, or `None` if the bytes are not text."""
-    # Tables have too few words to tell code pages apart, so only the usual ones are on offer.
-    encodings = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
-    matches = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=1.0)
-    # Its own ranking can take a lone Greek letter in UTF-8 for two Windows characters.
-    match = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
-    if match is None or "\0" in str(match):
+    """The text with plain line ends and no byte-order mark, or `None` if the bytes are not text."""
+    encoding = encoding or chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content) + 1)["encoding"]
+    if encoding is None:
         return None
-    return str(match).replace("\r\n", "\n").replace("\r", "\n")
+    try:
+        text = content.decode(encoding)
+    except UnicodeError:
+        return None
+    except LookupError:
+        raise SettingsError(f"Unknown encoding {encoding!r}. Name a code page such as 'cp1251' or 'gbk'.") from None
+    if "\0" in text:
+        return None
+    return text.removeprefix("\N{BYTE ORDER MARK}").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def write_atomically(path: PathLike, content: bytes) -> None:

@@ -5,6 +5,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from gpmpc.data.files import decode
 from gpmpc.data.tables import read_table
 from gpmpc.errors import DataError, SettingsError
 
@@ -198,6 +199,8 @@ def test_a_refusal_names_the_file_and_the_cause(read, content, message):
         ({"header": 9}, DataError, "No numbers follow row 9"),
         ({"sheet": "log"}, DataError, "Only a workbook"),
         ({"decimal": ";"}, SettingsError, "decimal must be"),
+        ({"encoding": "ascii"}, DataError, "not readable text"),
+        ({"encoding": "windows"}, SettingsError, "Unknown encoding"),
         ({"header": 0}, SettingsError, "at least 1"),
     ],
 )
@@ -262,7 +265,35 @@ def test_the_resaved_flotation_record_needs_its_conventions_named(public_data):
     assert table["Starch Flow"].isna().sum() == 261
 
 
-@pytest.mark.parametrize("name", ["Δp", "a − b"])
-def test_lone_symbol_in_utf8_is_not_taken_for_windows_text(tmp_path, name):
-    (tmp_path / "log.csv").write_text(f"{name},u\n" + "1.5,2\n" * 50, encoding="utf-8")
-    assert list(read_table(tmp_path / "log.csv")) == [name, "u"]
+WESTERN = ["T [°C]", "µS/cm", "Flow m³/h", "Füllstand", "Débit d’eau", "Preis €", "Vazão", "a – b"]
+OTHER_SCRIPTS = ["Δp", "θ (rad)", "Ω", "a − b", "Расход", "温度", "온도"]
+
+
+@pytest.mark.parametrize("rows", [1, 3000])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+def test_names_survive_the_usual_encodings(encoding, rows):
+    for name in WESTERN if encoding == "cp1252" else WESTERN + OTHER_SCRIPTS:
+        text = f"{name},u\n" + "1.5,2\n" * rows
+        assert decode(text.encode(encoding)) == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_first_accent_may_come_late(encoding):
+    text = "1.5,ok\n" * 100_000 + "2.5,Störung\n"
+    assert decode(text.encode(encoding)) == text
+
+
+@pytest.mark.parametrize(
+    ("name", "written", "given"),
+    [
+        ("T °C", "utf-8-sig", "utf-8-sig"),
+        ("T °C", "utf-8", "utf-8-sig"),
+        ("T °C", "utf-8-sig", "utf-8"),
+        ("T °C", "latin-1", "latin-1"),
+        ("Größe", "cp850", "cp850"),
+        ("温度", "gbk", "gbk"),
+        ("温度", "shift_jis", "Shift-JIS"),
+    ],
+)
+def test_a_named_encoding_is_used(read, name, written, given):
+    assert list(read(f"{name},u\n1.5,2\n".encode(written), encoding=given)) == [name, "u"]
