@@ -113,7 +113,8 @@ def _scored(trial: Trial, outcomes: list[Outcome]) -> _Score:
     sound = [each for each in outcomes if not each.failure and np.isfinite(each.metrics[verdict.metric])]
     if len(sound) < len(outcomes):
         return _Score(len(outcomes) - len(sound), 0.0, 0.0, np.full(len(risks), -3.0))
-    sizes, counts = np.sum([each.batches for each in sound], axis=(0, 2)).reshape(-1, 2).T
+    totals = [np.sum([each.batches[at] for each in sound], axis=(0, 1)) for at in range(len(risks))]
+    sizes, counts = np.reshape(totals, (-1, 2)).T
     # On this scale, a rate is about linear in the distance kept from the limit.
     slack = ndtri(risks) - ndtri((counts + 0.5) / (sizes + 1))
     overstep = float(np.max(counts / sizes / risks - TOLERATED, initial=0))
