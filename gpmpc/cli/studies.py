@@ -1,7 +1,7 @@
 """The commands that start and run a study."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -18,27 +18,36 @@ def run(
     seeds: Annotated[int | None, typer.Option(help="How many seeds, in place of the study's number.")] = None,
     jobs: Annotated[int | None, typer.Option(help="How many processes. By default one per core, up to 8.")] = None,
     scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler's address, to run on its cluster.")] = None,
+    reuse: Annotated[
+        bool | None,
+        typer.Option(help="Take the runs of your own code from the last study. By default, only to resume it."),
+    ] = None,
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Make the runs that failed again.")] = False,
 ) -> None:
     """Fit a model, compare controllers in closed loop, and write a report. Run it again to resume."""
     from loky import cpu_count
 
     from gpmpc.study.file import read_study
-    from gpmpc.study.runner import run_study
+    from gpmpc.study.runner import running_study
 
     settings = read_study(study)
     if jobs is not None and scheduler:
         raise SettingsError("--jobs is for this machine, and a cluster has its own workers. Give one of the two.")
     require_writable(out)
-    where: dict[str, Any] = {
-        "scheduler": scheduler,
-        "jobs": min(cpu_count(), MOST_DEFAULT_JOBS) if jobs is None else jobs,
-    }
     try:
-        with progress_bar(lines=True) as show:
-            results = run_study(
-                settings, seeds=seeds, cache=out / "cache", retry_failed=retry_failed, progress=show, **where
-            )
+        with (
+            progress_bar(lines=True) as show,
+            running_study(
+                settings,
+                seeds=seeds,
+                jobs=min(cpu_count(), MOST_DEFAULT_JOBS) if jobs is None else jobs,
+                scheduler=scheduler,
+                cache=out / "cache",
+                reuse=reuse,
+                retry_failed=retry_failed,
+                progress=show,
+            ) as results,
+        ):
             show("Writing the report", 0, 0)
             earlier = results.save(out)
     except KeyboardInterrupt:

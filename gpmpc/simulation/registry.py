@@ -19,10 +19,20 @@ def installed_plants() -> dict[str, EntryPoint]:
     return {entry.name: entry for entry in entry_points(group="gpmpc.plants")}
 
 
+def bundled_plants() -> dict[str, EntryPoint]:
+    """The installed plants that come with gpmpc."""
+    return {name: entry for name, entry in installed_plants().items() if entry.dist and entry.dist.name == "gpmpc"}
+
+
+def make_plant(name: str) -> Plant:
+    """A new instance of an installed plant."""
+    return getattr(_module(name), installed_plants()[name].attr)()
+
+
 @cache
 def load_plant(name: str) -> Plant:
     """An installed plant, such as `"flotation"` or `"quadruple-tank"`."""
-    return getattr(_module(name), installed_plants()[name].attr)()
+    return make_plant(name)
 
 
 def ready_study(name: str) -> Path:
@@ -34,7 +44,7 @@ def ready_study(name: str) -> Path:
 def _module(name: str) -> ModuleType:
     require_known([name], installed_plants(), "plant")
     entry = installed_plants()[name]
-    if entry.dist is None or entry.dist.name != "gpmpc":
+    if name not in bundled_plants():
         return importlib.import_module(entry.module)
     # Ours are loaded by their place, since importing `plants` would find a user's own plants.py first.
     path = Path(__file__).parents[2].joinpath(*entry.module.split(".")).with_suffix(".py")

@@ -6,13 +6,14 @@ import sys
 import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from modulefinder import ModuleFinder
 from pathlib import Path
 from typing import Any
 
 from gpmpc.data.files import Scratch
 from gpmpc.errors import GpmpcError, SettingsError, require_known
+from gpmpc.simulation.registry import bundled_plants, installed_plants, make_plant
 from gpmpc.study.file import located
 from gpmpc.study.provenance import digest, module_digest
 from gpmpc.study.settings.paths import plain
@@ -20,8 +21,6 @@ from gpmpc.study.settings.study import Study
 
 NAMING_OBJECTS = ("plant", "kind", "propagation", "calibration")
 NAMING_FILES = ("path", "guidance", "replay", "files")
-
-_LOADED: dict[str, dict[str, Any]] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,21 +30,31 @@ class Sources:
     Attributes:
         contents: By path.
         places: By the name that the study gives a file: its path, and then those of the neighbours that it imports.
-        digests: By the name of a file or of an object, a hash of all that it depends on.
+        digests: By the name of a file or of an object, a hash of its source.
         hashes: By path, a hash of the content alone. The log has one too.
+        code: The names of the user's own code: objects in files or modules, and the plants of other packages.
+        attempt: The token of the study's `Attempt`.
     """
 
     contents: dict[Path, bytes] = field(default_factory=dict)
     places: dict[str, list[Path]] = field(default_factory=dict)
     digests: dict[str, str] = field(default_factory=dict)
     hashes: dict[str, str] = field(default_factory=dict)
+    code: set[str] = field(default_factory=set)
+    attempt: str = ""
 
     @classmethod
     def of(cls, *studies: Study) -> "Sources":
         """The log is only hashed, since it travels as a table."""
         sources = cls()
+        foreign = {name: entry for name, entry in installed_plants().items() if name not in bundled_plants()}
         for study in studies:
+            if isinstance(study.plant, str) and study.plant in foreign:
+                sources.code.add(study.plant)
+                sources.digests[study.plant] = module_digest(foreign[study.plant].module)
             for key, name in _names(plain(study.options("log", "sweep")), ""):
+                if key in NAMING_OBJECTS:
+                    sources.code.add(name)
                 if name not in sources.digests:
                     sources._add(name, name.rpartition(":")[0] if key in NAMING_OBJECTS else name, key, study.folder)
             if (
@@ -55,6 +64,35 @@ class Sources:
             ):
                 sources.hashes[str(log)] = digest(log.read_bytes())
         return sources
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Each process executes the user's files for itself.
+        return {name: value for name, value in vars(self).items() if name not in ("_namespaces", "_plants")}
+
+    def has_own_code(self, content: Any) -> bool:
+        """Whether plain settings name a user's code, or hold an object that may contain some."""
+        if isinstance(content, dict):
+            return any(map(self.has_own_code, content.values()))
+        if isinstance(content, list | tuple):
+            return any(map(self.has_own_code, content))
+        if isinstance(content, str):
+            return content in self.code
+        return not isinstance(content, Path | int | float | None)
+
+    def key(self, content: Any) -> str:
+        """The cache key for plain settings. With a user's own code among them, it holds for this attempt only."""
+        return digest([content, self.attempt if self.has_own_code(content) else None], self.digests)
+
+    def plant(self, given: Any) -> Any:
+        """What a study's `plant` stands for. One that is given by name is made once."""
+        if not isinstance(given, str):
+            return given
+        if given not in self._plants:
+            found = self.resolved(given)
+            if isinstance(found, str):
+                found = make_plant(found)
+            self._plants[given] = found() if callable(found) else found
+        return self._plants[given]
 
     def file(self, name: Path | str) -> Path:
         """Where the file can be read: in its own place, unless any of the files is absent or has changed."""
@@ -71,10 +109,20 @@ class Sources:
         if not (isinstance(name, str) and ":" in name):
             return name
         source, _, wanted = name.rpartition(":")
-        if (key := self.digests[name]) not in _LOADED or (afresh and name in self.places):
-            _LOADED[key] = self._run(name) if name in self.places else _imported(source, key)
-        require_known([wanted], [each for each in _LOADED[key] if not each.startswith("__")], f"object in {source}:")
-        return _LOADED[key][wanted]
+        if source not in self._namespaces or (afresh and name in self.places):
+            self._namespaces[source] = self._run(name) if name in self.places else _imported(source, self.digests[name])
+        namespace = self._namespaces[source]
+        require_known([wanted], [each for each in namespace if not each.startswith("__")], f"object in {source}:")
+        return namespace[wanted]
+
+    @cached_property
+    def _namespaces(self) -> dict[str, dict[str, Any]]:
+        """Kept for one study only, since a file can give other objects the next time that it is executed."""
+        return {}
+
+    @cached_property
+    def _plants(self) -> dict[str, Any]:
+        return {}
 
     def _add(self, name: str, source: str, key: str, folder: Path) -> None:
         if key in NAMING_OBJECTS and not source.endswith(".py"):

@@ -1,7 +1,7 @@
 """The plant or the log that a study is about, with the scenarios that it defines."""
 
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,6 @@ from gpmpc.data.tables import read_table
 from gpmpc.errors import DataError, SettingsError, require_known, respelt
 from gpmpc.simulation.excitation import excite
 from gpmpc.simulation.plant import Plant
-from gpmpc.simulation.registry import load_plant
 from gpmpc.simulation.scenarios import Replay, Scenario
 from gpmpc.study.file import located
 from gpmpc.study.holdout import training_rows
@@ -26,8 +25,7 @@ from gpmpc.study.sources import Sources
 
 def own_plant(study: Study, sources: Sources) -> Plant:
     """The simulated plant as its maker defines it."""
-    found = sources.resolved(study.plant)
-    plant = load_plant(found) if isinstance(found, str) else _made(found) if callable(found) else found
+    plant = sources.plant(study.plant)
     if not isinstance(plant, Plant):
         raise SettingsError(
             f"{study.plant} gives a {type(plant).__name__}. Name a Plant, or a function that makes one."
@@ -92,11 +90,6 @@ def model_options(study: Study, sources: Sources) -> dict[str, Any]:
         return {"inputs": list(plant.physics.inputs)} | given
     roles = {"outputs": [name for name in plant.noise if name in named], "inputs": list(plant.physics.inputs)}
     return roles | {"disturbances": list(plant.measured)} | given
-
-
-@cache
-def _made(maker: Any) -> Any:
-    return maker()
 
 
 @lru_cache(maxsize=4)

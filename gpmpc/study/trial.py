@@ -23,7 +23,7 @@ from gpmpc.simulation.run import Run
 from gpmpc.simulation.surrogate import HISTORY_ROWS, plant_from_model
 from gpmpc.study.controllers import build_controller
 from gpmpc.study.holdout import validated
-from gpmpc.study.provenance import digest, table_digest, versions
+from gpmpc.study.provenance import table_digest, versions
 from gpmpc.study.settings.controllers import ControllerSettings, OwnSettings
 from gpmpc.study.settings.learning import RuleSettings, StructureSettings
 from gpmpc.study.settings.paths import plain
@@ -87,7 +87,7 @@ class Trial:
         """A hash of all that every one of its runs depends on."""
         shared = {key: getattr(self.study, key) for key in ("plant", "steps", "model", "control", "files")}
         data = table_digest(self.log), self.training_rows, self.reference and self.reference.identity
-        return digest([plain(shared), data, versions()], self.sources.digests)
+        return self.sources.key([plain(shared), data, versions()])
 
     @cached_property
     def objective(self) -> tuple[Term, ...]:

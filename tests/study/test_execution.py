@@ -134,10 +134,10 @@ def test_a_study_killed_again_and_again_resumes_and_repeats_no_finished_run(tmp_
     assert not any(tmp_path.glob("results/.draft-*"))
 
 
-def test_a_change_redoes_exactly_what_depends_on_it_and_destroys_nothing(tmp_path):
+def test_with_reuse_a_change_redoes_exactly_what_depends_on_it_and_destroys_nothing(tmp_path):
     def run(**changes):
         study = gpmpc.read_study(tmp_path / "study.toml").model_copy(update={"seeds": 2} | changes)
-        return gpmpc.run_study(study, cache=tmp_path / "cache")
+        return gpmpc.run_study(study, cache=tmp_path / "cache", reuse=True)
 
     write_study(tmp_path)
     first, before = run(), runs_in(tmp_path / "cache")
@@ -171,7 +171,6 @@ def test_own_controllers_start_afresh_keep_the_hard_limits_and_notice_the_files_
     steps = run(2.5).trajectories(controller="own")
     assert set(steps["v1"]) == {2.5}
     assert steps["v2"].max() == pytest.approx(3.0 + 30 * 0.01)
-    assert run(2.5).counts == {"made": 0, "reused": 4}
     assert set(run(7.25).trajectories(controller="own")["v1"]) == {5.0}
     (tmp_path / "level.txt").unlink()
     assert gpmpc.run_study(gpmpc.read_study(tmp_path / "study.toml"), cache=tmp_path / "cache").metrics["failed"].all()
@@ -224,8 +223,8 @@ def test_controllers_that_crash_or_hang_are_failed_runs_and_stop_nothing(tmp_pat
     assert results.ranking["failed_runs"].tolist() == [0, 0, 1, 2, 2, 2, 2]
     results.save(tmp_path)
     assert "unlucky failed in 1 of 2 runs" in Page(tmp_path / "report.html").text
-    assert gpmpc.run_study(study, seeds=1, cache=tmp_path / "cache").counts["made"] == 0
-    assert gpmpc.run_study(study, seeds=1, cache=tmp_path / "cache", retry_failed=True).counts["made"] == 4
+    assert gpmpc.run_study(study, seeds=1, cache=tmp_path / "cache", reuse=True).counts["made"] == 0
+    assert gpmpc.run_study(study, seeds=1, cache=tmp_path / "cache", reuse=True, retry_failed=True).counts["made"] == 4
 
 
 def test_the_manuals_own_plant_and_controller_reach_a_report_in_under_forty_lines(command):

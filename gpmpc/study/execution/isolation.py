@@ -116,10 +116,7 @@ class Watchdog:
 
 
 def _settle(words: str, parent: int) -> None:
-    from gpmpc.study.execution.reads import reads
-
     global _last_words
-    reads()
     _last_words = Path(words).open("w")  # noqa: SIM115 - it must be open when the process dies
     faulthandler.enable(_last_words, all_threads=False)
     # Ctrl-C reaches every process of a terminal. It is for the parent to act on, and no failure of a controller.

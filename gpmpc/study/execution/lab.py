@@ -1,6 +1,7 @@
 """Getting the results of tasks: from the cache if they are there, and otherwise by having them done.
 
-A result's file is named by a hash of all that it depends on. So a change leads to other files.
+A result's file is named by a hash of its settings and data, so a change leads to other files. Where a user's own code
+takes part, the hash also has the token of the study's `Attempt`.
 """
 
 import uuid
@@ -68,7 +69,7 @@ class Lab:
         with suppress(OSError, ValueError, LookupError, TypeError):
             result: Any = task.read(self.cache / name)
             if isinstance(task, Job) and result is not None and name not in self.done:
-                if (self._retry and result.failure) or result.is_stale:
+                if self._retry and result.failure:
                     return None
                 self.reused.add(name)
             return result

@@ -1,7 +1,6 @@
 """What is kept of one run, as one Parquet file: its trajectory, with all else in the file's metadata."""
 
 import json
-import platform
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gpmpc.simulation.run import Run
-from gpmpc.study.execution.reads import ABSENT, present_digest
 from gpmpc.study.rates import batched
 
 KEY, TIME = b"gpmpc", "time"
@@ -27,7 +25,6 @@ class Outcome:
         failure: Why it failed, in a line.
         detail: Where it was then.
         timeout: For a run that hung, how long it was given.
-        reads: The hashes of the files that the user's code had read, beyond those that the study names.
     """
 
     metrics: dict[str, float] = field(default_factory=dict)
@@ -35,14 +32,6 @@ class Outcome:
     failure: str = ""
     detail: str = ""
     timeout: float | None = None
-    reads: dict[str, str] = field(default_factory=dict)
-    machine: str = field(default_factory=platform.node)
-
-    @property
-    def is_stale(self) -> bool:
-        """Whether one of those files has changed. One that only another machine has cannot be checked."""
-        excused = () if self.machine == platform.node() else (ABSENT,)
-        return any(present_digest(path) not in (own, *excused) for path, own in self.reads.items())
 
     @classmethod
     def of(cls, run: Run) -> "Outcome":

@@ -3,7 +3,7 @@
 import json
 import random
 import traceback
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,6 @@ from gpmpc.errors import GpmpcError
 from gpmpc.study.controllers import MONTE_CARLO, nmpc
 from gpmpc.study.execution.isolation import Stopped, Watchdog
 from gpmpc.study.execution.outcome import Outcome
-from gpmpc.study.execution.reads import reads
 from gpmpc.study.provenance import digest, table_digest, versions
 from gpmpc.study.settings.controllers import ControllerSettings, NMPCSettings
 from gpmpc.study.settings.paths import changed, plain
@@ -62,7 +61,7 @@ class _Closed:
         trial, own = self.shared, self.controller
         rules = own.supervisor and trial.study.rules
         parts = [own.options("tune"), rules, self.scenario, trial.study.scenario.get(self.scenario), self.risk, *more]
-        return digest([trial.identity, plain(parts)], trial.sources.digests)[:32]
+        return trial.sources.key([trial.identity, plain(parts)])[:32]
 
     def _watchdog(self) -> Watchdog:
         return Watchdog(BUILDING * self.shared.study.timeout, self.shared.study.timeout)
@@ -119,7 +118,7 @@ class Job(_Closed):
             failure = f"{type(error).__name__}: {error}".splitlines()[0][:300]
             detail = "".join(traceback.format_exception(error, limit=-4))[-2000:]
             outcome, trajectory = Outcome(failure=failure, detail=detail), None
-        return replace(outcome, reads=reads().beside(self.shared.sources.hashes)).file(trajectory)
+        return outcome.file(trajectory)
 
     def stopped(self, stop: Stopped) -> bytes:
         (hung, where), timeout = stop.args, self.shared.study.timeout
