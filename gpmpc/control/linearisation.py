@@ -56,9 +56,11 @@ class Linearisation(NamedTuple):
         """
         if not gain:
             return np.zeros(biases)
-        response = self.c @ np.linalg.lstsq((1 + gain) * np.eye(len(self.a)) - self.a, self.g)[0] + self.h
+        # The transfer functions are compared at a distance `gain` from z = 1, clear of any unstable real pole.
+        z = 1 + gain * (1j if np.abs(np.linalg.eigvals(self.a)).max() > 1 + gain / 2 else 1)
+        response = self.c @ np.linalg.lstsq(z * np.eye(len(self.a)) - self.a, self.g)[0] + self.h
         response = response[:biases]
-        return drift_for_gain(gain, np.linalg.lstsq(response[:, :biases], response)[0] ** 2 @ self.variances)
+        return drift_for_gain(gain, np.abs(np.linalg.lstsq(response[:, :biases], response)[0]) ** 2 @ self.variances)
 
     def dead_time(self, output: int) -> int:
         """For how many steps the inputs have no effect at all on an output. Zero if they never have one."""

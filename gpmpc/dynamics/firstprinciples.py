@@ -6,6 +6,7 @@ import casadi as ca
 import numpy as np
 
 from gpmpc.data.signals import Signals
+from gpmpc.dynamics.biases import on_physical_states, on_slow_modes
 from gpmpc.dynamics.model import Model
 from gpmpc.dynamics.physics import Physics
 from gpmpc.dynamics.rest import Rest, Start
@@ -61,6 +62,16 @@ class PhysicsModel(Model):
         outputs = self._physics.observe(*self._physical(state, inputs, disturbances))
         sensors = [self._physics.outputs.index(name) for name in self.outputs.names]
         return self.outputs.scale_columns(outputs[sensors]) + causes.biases
+
+    def place_biases(self, a: Array, b: Array, c: Array) -> Array:
+        """Nominal values say little about the states' scales, so each is scaled by how far the inputs move it."""
+        controllability = np.hstack([np.linalg.matrix_power(a, power) @ b for power in range(len(a))])
+        reach = np.linalg.norm(controllability, axis=1)
+        scales = np.where(reach > 1e-9 * reach.max(), reach, 1.0)
+        signals = self._physics.advance.sx_in()
+        fixed_poles = ca.jacobian(self._physics.advance(*signals), signals[0]).is_constant()
+        place = on_slow_modes if fixed_poles else on_physical_states
+        return scales[:, None] * place(a * scales / scales[:, None], c * scales)
 
     def initial_state(self, rows: Array) -> Start:
         return self._rest.state(rows[-1], np.zeros(self.state_size))

@@ -43,7 +43,6 @@ class HybridModel(LearnedModel):
         step_sizes: Each state's typical change in a step, in internal units.
         basis: The points of g, one per row.
         amplitudes: Of g's squared exponential part, for each state.
-        bias_entry: How each bias (columns) enters each state's update, and then each output.
     """
 
     stored_as = "hybrid"
@@ -58,12 +57,9 @@ class HybridModel(LearnedModel):
     belief: Belief
     process_noise: Array
     sensor_noise: Array
-    bias_entry: Array
 
     def __post_init__(self) -> None:
-        freeze_arrays(
-            self, "step_sizes", "basis", "amplitudes", "fitted", "process_noise", "sensor_noise", "bias_entry"
-        )
+        freeze_arrays(self, "step_sizes", "basis", "amplitudes", "fitted", "process_noise", "sensor_noise")
 
     @property
     def kind(self) -> str:
@@ -123,15 +119,14 @@ class HybridModel(LearnedModel):
         physical = self.physics.update(*self._physical(state, inputs, disturbances, causes))
         values = linear_features(state, inputs, disturbances)
         missed = gather(causes.weights, self.update_weights[:, : values.numel()]) @ values + causes.gps[0]
-        biases = ca.DM(self.bias_entry[: len(self.states)]) @ causes.biases
-        return self.states.scale_columns(physical) + missed + biases + causes.noises
+        return self.states.scale_columns(physical) + missed + causes.noises
 
     def read(self, state: ca.SX, inputs: ca.SX, disturbances: ca.SX, causes: Causes) -> ca.SX:
         physical = self.physics.readings(*self._physical(state, inputs, disturbances, causes))
         outputs = self.outputs.scale_columns(
             physical[[self.physics.outputs.index(name) for name in self.outputs.names]]
         )
-        return outputs + ca.DM(self.bias_entry[len(self.states) :]) @ causes.biases
+        return outputs + causes.biases
 
     def initial_state(self, rows: Array) -> Start:
         return self._rest.state(rows[-1], np.zeros(self.state_size))
@@ -172,6 +167,8 @@ class HybridModel(LearnedModel):
                 "These are not the equations that the model was fitted with: their values differ. "
                 "Pass the same equations, nominal values and step, or fit again."
             )
+        # Older files say where the biases act, which now follows from the equations.
+        tree = {name: value for name, value in tree.items() if name != "bias_entry"}
         return cls._restored(tree, physics=physics, states=Signals(**tree["states"]), belief=Belief(**tree["belief"]))
 
     def _tree(self) -> Tree:

@@ -120,6 +120,10 @@ class LaggedModel(LearnedModel):
     def read(self, state: ca.SX, inputs: ca.SX, disturbances: ca.SX, causes: Causes) -> ca.SX:
         return state[: len(self.outputs)]
 
+    def place_biases(self, a: Array, b: Array, c: Array) -> Array:
+        """None has to move, since `advance` puts them on the update."""
+        return np.zeros(c.T.shape)
+
     def initial_state(self, rows: Array) -> Start:
         cells = self._memory.cells(rows)
         variances = np.zeros(rows.shape)

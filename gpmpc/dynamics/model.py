@@ -9,11 +9,12 @@ import pandas as pd
 
 from gpmpc.data.preparation import Roles
 from gpmpc.data.signals import Signals
+from gpmpc.dynamics.biases import on_physical_states
 from gpmpc.dynamics.calibration import Calibration
 from gpmpc.dynamics.forecast import Forecast, forecast
 from gpmpc.dynamics.propagation.transition import Propagation
 from gpmpc.dynamics.rest import Start
-from gpmpc.dynamics.stages import Causes, Stepper, Term
+from gpmpc.dynamics.stages import Causes, Stepper, Term, constants
 from gpmpc.gp.belief import Belief
 from gpmpc.symbolic import Array
 
@@ -116,8 +117,14 @@ class Model(ABC):
 
     @cached_property
     def stepper(self) -> Stepper:
-        """The compiled equations."""
-        return Stepper(self)
+        """The compiled equations, with each bias where it can be detected."""
+        plain = Stepper(self, np.zeros((self.state_size, len(self.outputs))))
+        entry = self.place_biases(*plain.at_center(constants(self)))
+        return Stepper(self, entry) if entry.any() else plain
+
+    def place_biases(self, a: Array, b: Array, c: Array) -> Array:
+        """How the biases (columns) enter the next state, given the linearisation. See `gpmpc.dynamics.biases`."""
+        return on_physical_states(a, c)
 
     def by_belief(self, values: Array) -> list[Array]:
         """Values whose last axis runs over the weights, split into those of each belief."""

@@ -15,7 +15,7 @@ import numpy as np
 from gpmpc.gp.belief import whitening
 from gpmpc.gp.kernels import Kernel
 from gpmpc.gp.posterior import latent_variance
-from gpmpc.symbolic import Array, Workspace, columns, dot, gather
+from gpmpc.symbolic import Array, Workspace, columns, dot, gather, sparse
 
 if TYPE_CHECKING:
     from gpmpc.dynamics.model import Model
@@ -106,9 +106,12 @@ def constants(model: "Model") -> Callable[[str], ca.MX]:
 
 
 class Stepper:
-    """A model's equations, compiled. Expressions read the arrays of `load_arrays` through a workspace's `symbol`."""
+    """A model's equations, compiled. Expressions read the arrays of `load_arrays` through a workspace's `symbol`.
 
-    def __init__(self, model: "Model") -> None:
+    A bias with a nonzero column in `bias_entry` adds that to the next state, and is kept out of the model's equations.
+    """
+
+    def __init__(self, model: "Model", bias_entry: Array) -> None:
         self._terms, self._noise = model.terms, np.r_[model.process_variances, model.sensor_variances]
         in_terms = np.concatenate([np.zeros(0, dtype=int), *(term.weights.ravel() for term in self._terms)])
         self._coefficients = np.setdiff1d(np.arange(len(model.weights)), in_terms).tolist()
@@ -116,14 +119,15 @@ class Stepper:
 
         sizes = model.state_size, len(model.inputs), len(model.disturbances), len(model.disturbances)
         state, inputs, disturbances, next_disturbances = (ca.SX.sym("signals", size) for size in sizes)
+        biases = ca.SX.sym("biases", len(model.outputs))
         causes = Causes(
             weights=ca.SX.sym("weights", len(model.weights)),
-            biases=ca.SX.sym("biases", len(model.outputs)),
+            biases=biases * ca.DM(1.0 * ~bias_entry.any(axis=0)),
             gps=[ca.SX.sym("gps", len(term.weights)) for term in self._terms],
             noises=ca.SX.sym("noises", len(model.process_variances)),
         )
         coefficients, gps = causes.weights[self._coefficients, :], ca.vertcat(ca.SX(0, 1), *causes.gps)
-        following = model.advance(state, inputs, disturbances, causes)
+        following = model.advance(state, inputs, disturbances, causes) + sparse(bias_entry) @ biases
         # With a symbol for the next state, the readings are differentiated once, and not again for every cause.
         next_state = ca.SX.sym("next_state", model.state_size)
         read = model.read(next_state, inputs, next_disturbances, causes)
@@ -136,8 +140,8 @@ class Stepper:
         slopes, decided = self._slope_symbols(sum(sizes[:3])), ca.vertcat(state, inputs)
         gradient = derivative(decided) + derivative(gps) @ slopes.matrix[:, : decided.numel()]
         sensors = ca.SX.eye(to_results.shape[0])[:, model.state_size :]
-        gains = ca.horzcat(derivative(causes.biases), derivative(gps), derivative(causes.noises), sensors)
-        arguments = [state, inputs, disturbances, next_disturbances, causes.biases, coefficients, gps]
+        gains = ca.horzcat(derivative(biases), derivative(gps), derivative(causes.noises), sensors)
+        arguments = [state, inputs, disturbances, next_disturbances, biases, coefficients, gps]
 
         def function(arguments: list[ca.SX], *results: ca.SX) -> ca.Function:
             stepped = ca.substitute(list(results), [next_state], [following])
@@ -146,7 +150,18 @@ class Stepper:
 
         self._step = function([*arguments, slopes.symbols], ca.vertcat(following, read), gradient.T, gains.T)
         self._by_weights = function(arguments, derivative(coefficients), derivative(gps))
-        self._read = ca.Function("read", [next_state, inputs, next_disturbances, causes.biases, coefficients], [read])
+        self._read = ca.Function("read", [next_state, inputs, next_disturbances, biases, coefficients], [read])
+
+    def at_center(self, symbol: Callable[[str], ca.MX]) -> list[Array]:
+        """The linearisation A, B and C about zero in internal units. A slope that is not finite counts as zero."""
+        size = self._read.size1_in(0)
+        state = ca.MX.sym("state", size)
+        inputs, disturbances, biases = (ca.MX.zeros(self._read.size1_in(at)) for at in (1, 2, 3))
+        stage = self.stages(symbol, state, inputs, ca.horzcat(disturbances, disturbances), biases, errors=False)
+        update = stage.gradients[0][:, :size].T
+        sensors = ca.jacobian(self.readings(symbol, state, inputs, disturbances), state)
+        slopes = ca.Function("slopes", [state], [update[:, :size], update[:, size:], sensors])(0)
+        return [np.nan_to_num(each.full(), posinf=0, neginf=0) for each in slopes]
 
     def stages(
         self,

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpmpc.data.archive import Tree
 from gpmpc.data.signals import freeze_arrays
+from gpmpc.dynamics.biases import on_slow_modes
 from gpmpc.dynamics.learned import LearnedModel
 from gpmpc.dynamics.memory import Memory
 from gpmpc.dynamics.response import CORNER, CURVE, CURVE_RATE, NO_LIMIT, Response
@@ -125,11 +126,9 @@ class StateSpaceModel(LearnedModel):
 
     def advance(self, state: ca.SX, inputs: ca.SX, disturbances: ca.SX, causes: Causes) -> ca.SX:
         values, gps, following = ca.vertcat(state, inputs, disturbances), iter(causes.gps), []
-        for output, (channel, place) in enumerate(self._placed()):
+        for channel, place in self._placed():
             response, own, given = channel.response, state[place.states], values[place.given]
-            change = ca.DM(channel.bias_entry[:-1]) * causes.biases[output]
-            if response.basis.size:
-                change += next(gps)
+            change = next(gps) if response.basis.size else 0
             if response.input_knots.size:
                 given += ca.vcat([next(gps) for _ in place.given])
             linear = gather(causes.weights, place.first_weight + response.parts.linear)
@@ -153,8 +152,16 @@ class StateSpaceModel(LearnedModel):
                 if abs(limit) < NO_LIMIT:
                     beyond = sign * (output - limit)
                     output -= sign * (beyond + ca.sqrt(beyond**2 + CORNER**2)) / 2
-            outputs.append(output + ca.sum1(own[response.order :, :]) + float(channel.bias_entry[-1]) * bias)
+            outputs.append(output + ca.sum1(own[response.order :, :]) + bias)
         return ca.vcat(outputs)
+
+    def place_biases(self, a: Array, b: Array, c: Array) -> Array:
+        """On the slow modes of each output's own response. A wander is noise, however slow."""
+        entry = np.zeros(c.T.shape)
+        for output, (channel, place) in enumerate(self._placed()):
+            own = place.states[: channel.response.order]
+            entry[own, output] = on_slow_modes(a[np.ix_(own, own)], c[np.ix_([output], own)])[:, 0]
+        return entry
 
     def initial_state(self, rows: Array) -> Start:
         return self._rest.state(rows[-1], np.r_[np.zeros(self._hidden), rows.flat[self._memory.cells(rows)]])

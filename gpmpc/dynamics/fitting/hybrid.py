@@ -9,7 +9,7 @@ from scipy.linalg import LinAlgError, block_diag
 
 from gpmpc.data.preparation import Roles
 from gpmpc.data.signals import Signals
-from gpmpc.dynamics.fitting.noise import bias_entry, fit_noise
+from gpmpc.dynamics.fitting.noise import fit_noise
 from gpmpc.dynamics.fitting.series import Series
 from gpmpc.dynamics.fitting.task import Task
 from gpmpc.dynamics.fitting.training import Prior, Rollout, Training
@@ -113,7 +113,6 @@ class HybridFit:
             belief=self._unsmoothed.belief(),
             process_noise=noise.process,
             sensor_noise=noise.sensor,
-            bias_entry=bias_entry(training),
         )
 
     @property
@@ -174,7 +173,6 @@ def _blank_model(
         belief=Belief(np.eye(0), np.eye(0)),
         process_noise=np.zeros(order),
         sensor_noise=np.zeros(outputs),
-        bias_entry=np.zeros((order + outputs, outputs)),
     )
     if path is not None:
         points = np.hstack([path, task.smoothed.given])[spread_rows(len(path), 2000)]
