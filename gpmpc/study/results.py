@@ -1,7 +1,5 @@
 """A study's results as tables, and reading them from their folder."""
 
-import re
-from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -12,10 +10,9 @@ from gpmpc.data.documents import read_document
 from gpmpc.data.files import PathLike
 from gpmpc.errors import ArchiveError, require_known
 from gpmpc.study.exports import read_csv
+from gpmpc.study.folder import FORMAT, RECORD, VERSION, second_name, written_in
 
-FORMAT, VERSION = "gpmpc results", 1
-RECORD, TRAJECTORIES = "record.json", "trajectories.parquet"
-WRITTEN = re.compile(r"(\w+/)?[\w-]+\.\w+")
+TRAJECTORIES = "trajectories.parquet"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,23 +72,20 @@ class Results:
 TABLES = [each.name for each in fields(Results) if each.name not in ("record", "folder")]
 
 
-def written_in(folder: Path) -> list[str]:
-    """The files that a study left in a folder, by its record."""
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        return [name for name in read_document(folder / RECORD, FORMAT, VERSION)["written"] if WRITTEN.fullmatch(name)]
-    return []
-
-
 def load_results(folder: PathLike) -> Results:
-    """What `gpmpc run` or `save` wrote there. This runs no code from the files."""
+    """What `gpmpc run` or `save` wrote there. This runs no code from the files.
+
+    Only the tables that `record.json` lists are read, or without that file, only `metrics.csv`.
+    """
     folder = Path(folder).absolute()
-    if not (folder / "metrics.csv").is_file():
+    written = written_in(folder) or ["metrics.csv"]
+    files = {name: file for name in TABLES for file in (f"{name}.csv", second_name(f"{name}.csv")) if file in written}
+    if not (folder / files.get("metrics", "metrics.csv")).is_file():
         raise ArchiveError(f"{folder} has no metrics.csv. Give the folder that `gpmpc run` wrote to.")
     try:
         record = read_document(folder / RECORD, FORMAT, VERSION) if (folder / RECORD).exists() else {}
-        tables = {
-            name: read_csv(path) if (path := folder / f"{name}.csv").exists() else pd.DataFrame() for name in TABLES
-        }
+        tables = {name: pd.DataFrame() for name in TABLES}
+        tables |= {name: read_csv(folder / file) for name, file in files.items() if (folder / file).exists()}
         require_known(["controller", "scenario", "seed"], tables["metrics"].columns, "column")
         for name, rows in record.get("rows", {}).items():
             if len(tables.get(name, ())) != rows:
