@@ -7,7 +7,6 @@ import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from modulefinder import ModuleFinder
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from gpmpc.data.files import Scratch
 from gpmpc.errors import GpmpcError, SettingsError, require_known
 from gpmpc.simulation.registry import bundled_plants, installed_plants, make_plant
 from gpmpc.study.file import located
+from gpmpc.study.neighbours import imported_neighbours
 from gpmpc.study.provenance import digest, module_digest
 from gpmpc.study.settings.paths import plain
 from gpmpc.study.settings.study import Study
@@ -139,7 +139,7 @@ class Sources:
         path, (own, *neighbours) = self.file(name), self.places[name]
         # As when Python runs a script, the file may import its neighbours. Older copies of those must not stand in.
         sys.path[:] = [str(path.parent), *(each for each in sys.path if each != str(path.parent))]
-        tops = {each.relative_to(own.parent).parts[0].removesuffix(".py") for each in neighbours}
+        tops = {each.relative_to(own.parent).parts[0].partition(".")[0] for each in neighbours}
         for module in [module for module in sys.modules if module.partition(".")[0] in tops]:
             del sys.modules[module]
         importlib.invalidate_caches()
@@ -163,13 +163,10 @@ def _names(content: Any, key: str) -> Iterator[tuple[str, str]]:
 
 
 def _neighbours(script: Path) -> list[Path]:
-    finder = ModuleFinder([str(script.parent)])
     try:
-        finder.run_script(str(script))
+        return imported_neighbours(script)
     except SyntaxError as error:
         raise _unloadable(script, error) from error
-    files = (vars(module)["__file__"] for module in finder.modules.values())
-    return sorted({Path(file) for file in files if file} - {script})
 
 
 def _unloadable(path: Path, error: Exception) -> SettingsError:
