@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+from functools import partial
 from pathlib import Path
 from string import Template
 
@@ -10,9 +11,8 @@ from gpmpc.data.files import PathLike, decode, read_file
 from gpmpc.errors import SettingsError, unknown
 from gpmpc.limits import SETTINGS_BYTES
 from gpmpc.simulation.registry import installed_plants, ready_study
+from gpmpc.study.backslashes import parse_toml
 from gpmpc.study.settings.study import Study
-
-_PATH = re.compile(r"""\b(?:path|replay|plant|kind|guidance|folder|files)"? *= *(?:\[[^\]]*\]|"[^"\n]*"|'[^'\n]*')""")
 
 
 def read_study(source: PathLike) -> Study:
@@ -24,7 +24,7 @@ def read_study(source: PathLike) -> Study:
     if text is None:
         raise SettingsError(f"{path} is not text. Give a TOML study file; `gpmpc init` writes one from a log.")
     try:
-        study = Study(**tomllib.loads(_PATH.sub(_with_slashes, text)))
+        study = Study(**parse_toml(text, partial(_exists, path.parent)))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise SettingsError(
             f"{path} is not valid TOML: {error}. Text needs straight quotes, and numbers a decimal point. "
@@ -35,10 +35,9 @@ def read_study(source: PathLike) -> Study:
     return study.model_copy(update={"folder": (path.parent / study.folder).absolute()})
 
 
-def _with_slashes(setting: re.Match[str]) -> str:
-    """A path as Windows spells it. TOML would take the `\\t` of `logs\\today.csv` for a tab."""
-    doubled = "\\" not in setting[0].replace("\\\\", "")
-    return setting[0].replace("\\\\", "/") if doubled else re.sub(r"\\(?!u[0-9a-fA-F]{4})", "/", setting[0])
+def _exists(home: Path, folder: str, name: str) -> bool:
+    """For a path, or for `file.py:object`."""
+    return located(re.sub(r"\.py:\w+$", ".py", name), home / folder).exists()
 
 
 def located(path: Path | str, folder: Path) -> Path:
