@@ -1,5 +1,6 @@
 """The `gpmpc` command. It parses, calls and prints, and imports late so that `--help` is quick."""
 
+import io
 import sys
 
 import typer
@@ -19,6 +20,10 @@ for command in studies.run, studies.init, models.inspect, models.fit, models.exp
 
 def main() -> None:
     """Run the command, and report a user's mistake without a traceback."""
+    # Windows gives a pipe or a file its code page, which lacks signs such as ≤.
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app()
     except (GpmpcError, OSError) as error:
