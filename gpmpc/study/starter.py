@@ -1,9 +1,9 @@
 """Writing a first study file from a log's columns."""
 
 import math
-import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from os.path import relpath
+from pathlib import Path, PurePath
 from typing import Any
 
 import pandas as pd
@@ -46,7 +46,7 @@ def write_starter(
     log[[*outputs, *inputs]] = Preparation(Roles(tuple(outputs), tuple(inputs), ())).values(log)
     text = TEMPLATES.get_template("study.toml").render(
         name=log_path.name,
-        path=Path(os.path.relpath(log_path.expanduser().resolve(), study_path.resolve().parent)).as_posix(),
+        path=path_from(study_path.resolve().parent, log_path.expanduser().resolve()),
         read_options=read_options,
         rows=len(log),
         columns={name: flaws[name] or f"{log[name].min():.6g} to {log[name].max():.6g}" for name in flaws},
@@ -56,6 +56,14 @@ def write_starter(
         disturbances=list(disturbances),
     )
     write_atomically(study_path, text.encode())
+
+
+def path_from(folder: PurePath, file: PurePath) -> str:
+    """The file's path from the folder, with forward slashes. No relative path leads to another drive."""
+    try:
+        return type(file)(relpath(file, folder)).as_posix()
+    except ValueError:
+        return file.as_posix()
 
 
 def _flaw(column: pd.Series) -> str:
