@@ -27,6 +27,11 @@ def digest(content: Any, files: Mapping[str, str] | None = None) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def name_of(setting: Path | str) -> str:
+    """A path as text that is the same on every operating system. Other text stays as it is."""
+    return setting.as_posix() if isinstance(setting, Path) else setting
+
+
 def table_digest(table: pd.DataFrame) -> str:
     """Of the names, the times and every value."""
     rows = pd.util.hash_pandas_object(table).to_numpy().tobytes()
@@ -40,7 +45,7 @@ def module_digest(name: str) -> str:
         raise SettingsError(f"No module named {top!r}. Install it, or name a file as file.py:object.")
     folders = spec.submodule_search_locations or ()
     paths = sorted(path for folder in folders for path in Path(folder).rglob("*.py")) or [Path(str(spec.origin))]
-    return digest([name, *(digest(path.read_bytes()) for path in paths if path.is_file())])
+    return digest([name, *(_source_digest(path) for path in paths if path.is_file())])
 
 
 @cache
@@ -49,9 +54,14 @@ def versions() -> dict[str, str]:
     paths = sorted(path for package in PACKAGES for path in package.rglob("*.py"))
     own = {
         "python": ".".join(platform.python_version_tuple()[:2]),
-        "source": digest([digest(path.read_bytes()) for path in paths])[:12],
+        "source": digest([_source_digest(path) for path in paths])[:12],
     }
     return {name: version(name).partition("+")[0] for name in LIBRARIES} | own
+
+
+def _source_digest(path: Path) -> str:
+    # Git checks the same source out with other line ends on Windows.
+    return digest(path.read_bytes().replace(b"\r\n", b"\n"))
 
 
 def _expanded(content: Any, files: Mapping[str, str]) -> Any:
@@ -60,7 +70,7 @@ def _expanded(content: Any, files: Mapping[str, str]) -> Any:
     if isinstance(content, list | tuple):
         return [_expanded(value, files) for value in content]
     if isinstance(content, str | Path):
-        return [str(content), files.get(str(content))]
+        return [name_of(content), files.get(name_of(content))]
     if content is None or isinstance(content, int | float):
         return content
     # A pickle only names what it can import, so the file that holds that counts too.

@@ -15,7 +15,7 @@ from gpmpc.errors import GpmpcError, SettingsError, require_known
 from gpmpc.simulation.registry import bundled_plants, installed_plants, make_plant
 from gpmpc.study.file import located
 from gpmpc.study.neighbours import imported_neighbours
-from gpmpc.study.provenance import digest, module_digest
+from gpmpc.study.provenance import digest, module_digest, name_of
 from gpmpc.study.settings.paths import plain
 from gpmpc.study.settings.study import Study
 
@@ -96,7 +96,7 @@ class Sources:
 
     def file(self, name: Path | str) -> Path:
         """Where the file can be read: in its own place, unless any of the files is absent or has changed."""
-        path = self.places[str(name)][0]
+        path = self.places[name_of(name)][0]
         if all(own.is_file() and own.read_bytes() == content for own, content in self.contents.items()):
             return path
         return _mirrored(_unpacked(tuple(self.contents.items())).path, path)
@@ -159,7 +159,7 @@ def _names(content: Any, key: str) -> Iterator[tuple[str, str]]:
         for value in content:
             yield from _names(value, key)
     elif isinstance(content, str | Path) and (key in NAMING_FILES or (key in NAMING_OBJECTS and ":" in str(content))):
-        yield key, str(content)
+        yield key, name_of(content)
 
 
 def _neighbours(script: Path) -> list[Path]:

@@ -19,6 +19,7 @@ from gpmpc.simulation.plant import Plant
 from gpmpc.simulation.scenarios import Replay, Scenario
 from gpmpc.study.file import located
 from gpmpc.study.holdout import training_rows
+from gpmpc.study.provenance import name_of
 from gpmpc.study.settings.study import Study
 from gpmpc.study.sources import Sources
 
@@ -37,7 +38,7 @@ def with_scenarios(plant: Plant, study: Study, sources: Sources) -> Plant:
     """The plant, with the study's scenarios after its own."""
 
     def replayed(path: Path, column: str) -> Replay:
-        return _replay(_table(sources.file(path), sources.digests[str(path)]), column, plant)
+        return _replay(_table(sources.file(path), sources.digests[name_of(path)]), column, plant)
 
     # A log's model needs its noise and its measured disturbances in every scenario.
     usual = plant.scenario(None) if study.log else Scenario()

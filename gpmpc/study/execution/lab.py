@@ -4,6 +4,7 @@ A result's file is named by a hash of its settings and data, so a change leads t
 takes part, the hash also has the token of the study's `Attempt`.
 """
 
+import io
 import uuid
 from collections.abc import Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -44,7 +45,7 @@ class Lab:
         self._owner, self._lock = uuid.uuid4().hex, Lock()
         self.done: set[str] = set()
         self.reused: set[str] = set()
-        self._pickled = lru_cache(maxsize=16)(lambda held: cloudpickle.dumps(held.value))
+        self._pickled = lru_cache(maxsize=16)(lambda held: pickled(held.value))
 
     def results(self, tasks: Iterable[Task], activity: str = "") -> list[Any]:
         """In the tasks' order. Tasks that are the same are done once."""
@@ -78,7 +79,7 @@ class Lab:
     def _submit(self, task: Task) -> Future[bytes]:
         with self._lock:
             shared = self._pickled(_ByIdentity(task.shared))
-        work = cloudpickle.dumps((_work, replace(task, shared=None), versions()))  # type: ignore[arg-type]
+        work = pickled((_work, replace(task, shared=None), versions()))  # type: ignore[arg-type]
         return self._pool.submit(Call(self._owner, shared, work))
 
     def _keep(self, name: str, task: Task, future: Future[bytes]) -> Any:
@@ -99,6 +100,20 @@ class Lab:
     def _report(self, activity: str, done: int, total: int, *, first: bool = False) -> None:
         if activity and (done < total if first else done == total or not done % (1 + total // REPORTS)):
             self._tell(activity, done, total)
+
+
+def pickled(content: object) -> bytes:
+    """A pickle that another operating system can load."""
+    buffer = io.BytesIO()
+    _PortablePickler(buffer).dump(content)
+    return buffer.getvalue()
+
+
+class _PortablePickler(cloudpickle.Pickler):
+    """Linux cannot load a `WindowsPath`, nor Windows a `PosixPath`, so a path arrives as the worker's own kind."""
+
+    def reducer_override(self, value: object) -> Any:
+        return (Path, (value.as_posix(),)) if isinstance(value, Path) else super().reducer_override(value)
 
 
 class _ByIdentity:
