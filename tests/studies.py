@@ -1,5 +1,6 @@
 """A small study, and a reader of reports."""
 
+import time
 from html.parser import HTMLParser
 
 TIMINGS = ["step_ms_median", "step_ms_p99"]
@@ -16,6 +17,13 @@ objective = [{ track = "h1", target = 14.0 }, { move = "v1" }, { move = "v2" }]
 constraints = [{ signal = "h1", upper = 13.0, risk = 0.05 }]
 bounds = { v1 = [1.0, 5.0] }
 """
+
+
+def until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 class Page(HTMLParser):

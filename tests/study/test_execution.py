@@ -4,14 +4,13 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from studies import SMALL, TIMINGS, Page
+from studies import SMALL, TIMINGS, Page, until
 
 import gpmpc
 
@@ -48,13 +47,6 @@ def write_study(folder, more=""):
 
 def untimed(results):
     return results.metrics.drop(columns=TIMINGS)
-
-
-def until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def runs_in(cache):

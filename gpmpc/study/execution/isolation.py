@@ -12,6 +12,8 @@ import signal
 import sys
 import threading
 import time
+from contextlib import suppress
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
@@ -49,6 +51,8 @@ class Child:
         self.owner, self._folder = owner, Scratch()
         self._pool: ProcessPoolExecutor | None = None
         self._lock, self._closed = threading.Lock(), False
+        # Nothing is sent. The system closes the writing end when this process dies, which tells the child to end.
+        self._reading, self._writing = multiprocessing.Pipe(duplex=False)
 
     def do(self, call: Call) -> bytes:
         """A death may have come from outside, so the work is tried twice, unless it hung."""
@@ -74,11 +78,10 @@ class Child:
             if self._pool:
                 self._pool.shutdown(kill_workers=True)
 
-    @staticmethod
-    def _start(words: Path) -> ProcessPoolExecutor:
+    def _start(self, words: Path) -> ProcessPoolExecutor:
         # A Dask worker is a daemon, which may have no children lest they be orphaned. These follow their parent.
         multiprocessing.current_process().daemon = False
-        settle = {"initializer": _settle, "initargs": (str(words), os.getpid())}
+        settle = {"initializer": _settle, "initargs": (str(words), self._reading)}
         return ProcessPoolExecutor(1, timeout=IDLE_SECONDS, env=ONE_THREAD, **settle)
 
 
@@ -115,7 +118,7 @@ class Watchdog:
         faulthandler.dump_traceback_later(seconds, exit=True, file=_last_words or sys.stderr)
 
 
-def _settle(words: str, parent: int) -> None:
+def _settle(words: str, parent: Connection) -> None:
     global _last_words
     _last_words = Path(words).open("w")  # noqa: SIM115 - it must be open when the process dies
     faulthandler.enable(_last_words, all_threads=False)
@@ -124,9 +127,9 @@ def _settle(words: str, parent: int) -> None:
     threading.Thread(target=_follow, args=[parent], daemon=True).start()
 
 
-def _follow(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.5)
+def _follow(parent: Connection) -> None:
+    with suppress(EOFError, OSError):
+        parent.recv_bytes()
     os._exit(1)
 
 
