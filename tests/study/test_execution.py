@@ -65,11 +65,13 @@ def serial(tmp_path_factory):
 
 @pytest.fixture
 def cluster(tmp_path_factory):
-    """A real scheduler and two workers on loopback, in a folder of their own."""
+    """A real scheduler and two workers on loopback, in a folder of their own. The scheduler has no gpmpc."""
     folder = tmp_path_factory.mktemp("cluster")
+    bare = tmp_path_factory.mktemp("scheduler")
+    (bare / "gpmpc.py").write_text("raise ModuleNotFoundError('No module named gpmpc')")
     shared = ["--host", "127.0.0.1", "--scheduler-file", folder / "address", "--no-dashboard"]
     with ExitStack() as stack:
-        processes = [start("dask", "scheduler", *shared, "--port", 0, "--dashboard-address", "127.0.0.1:0", cwd=folder)]
+        processes = [start("dask", "scheduler", *shared, "--port", 0, "--dashboard-address", "127.0.0.1:0", cwd=bare)]
         processes += [start("dask", "worker", *shared, "--nthreads", 1, cwd=folder) for _ in range(2)]
         for process in processes:
             stack.enter_context(process)
@@ -94,6 +96,9 @@ def test_a_cluster_gives_them_too_without_the_users_files_and_after_losing_a_wor
             seen.update(runs_in(tmp_path / "cache"))
             os.killpg(workers[0].pid, signal.SIGKILL)
 
+    mistaken = write_study(tmp_path, 'wrong = { kind = "fixed", inputs.v1 = 99 }')
+    with pytest.raises(gpmpc.SettingsError, match="outside its bounds"):
+        gpmpc.run_study(mistaken, scheduler=address, cache=tmp_path / "cache")
     results = gpmpc.run_study(write_study(tmp_path), scheduler=address, cache=tmp_path / "cache", progress=interfere)
     pd.testing.assert_frame_equal(untimed(results), serial, check_exact=True)
     assert seen
