@@ -12,7 +12,7 @@ from typing import Any
 
 from gpmpc.data.files import Scratch
 from gpmpc.errors import GpmpcError, SettingsError, require_known
-from gpmpc.simulation.registry import bundled_plants, installed_plants, make_plant
+from gpmpc.simulation.registry import bundled_plants, installed_plants, load_plant, make_plant
 from gpmpc.study.file import located
 from gpmpc.study.neighbours import imported_neighbours
 from gpmpc.study.provenance import digest, module_digest, name_of
@@ -90,7 +90,7 @@ class Sources:
         if given not in self._plants:
             found = self.resolved(given)
             if isinstance(found, str):
-                found = make_plant(found)
+                found = make_plant(found) if given in self.code else load_plant(found)
             self._plants[given] = found() if callable(found) else found
         return self._plants[given]
 
