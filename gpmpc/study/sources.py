@@ -7,6 +7,8 @@ import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from importlib.machinery import SourceFileLoader
+from importlib.util import module_from_spec
 from pathlib import Path
 from typing import Any
 
@@ -104,12 +106,12 @@ class Sources:
     def resolved(self, name: Any, *, afresh: bool = False) -> Any:
         """The object that `"file.py:object"` or `"module:object"` names, or any other value as it is.
 
-        With `afresh` a file is executed again, so that its globals keep nothing from an earlier run.
+        With `afresh` its file is executed again, so that its globals keep nothing from an earlier run.
         """
         if not (isinstance(name, str) and ":" in name):
             return name
         source, _, wanted = name.rpartition(":")
-        if source not in self._namespaces or (afresh and name in self.places):
+        if source not in self._namespaces or afresh:
             self._namespaces[source] = self._run(name) if name in self.places else _imported(source, self.digests[name])
         namespace = self._namespaces[source]
         require_known([wanted], [each for each in namespace if not each.startswith("__")], f"object in {source}:")
@@ -181,7 +183,14 @@ def _unloadable(path: Path, error: Exception) -> SettingsError:
 def _imported(module: str, expected: str) -> dict[str, Any]:
     if module_digest(module) != expected:
         raise SettingsError(f"The installed {module} is not the one that the study began with. Install the same one.")
-    return vars(importlib.import_module(module))
+    imported = importlib.import_module(module)
+    spec = imported.__spec__
+    if spec is None or not isinstance(spec.loader, SourceFileLoader):
+        return vars(imported)
+    # The imported module has the globals of earlier runs, and of earlier studies in this process.
+    copy = module_from_spec(spec)
+    spec.loader.exec_module(copy)
+    return vars(copy)
 
 
 @cache

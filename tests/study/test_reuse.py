@@ -74,11 +74,19 @@ def run(tmp_path, monkeypatch):
         {"controllers": {"mine": "own.py:policy"}},
         {"controllers": {"mine": lambda readings: {"v1": 3 + float(os.environ["GAIN"])}}},
         {"plant": "own.py:plant", **LOADED},
+        {"plant": "own:plant", **LOADED},
         {"plant": "own.py:plant", "controllers": {"fixed": {"kind": "fixed", "tune": True}}, "tuning": {"trials": 4}}
         | LOADED,
         {"scenario": {"leak": gpmpc.Scenario({"inflow3": lambda times, _: 0 * times + float(os.environ["GAIN"])})}},
     ],
-    ids=["controller in a file", "controller as an object", "plant", "tuning on a plant", "scenario"],
+    ids=[
+        "controller in a file",
+        "controller as an object",
+        "plant in a file",
+        "plant in a module",
+        "tuning on a plant",
+        "scenario",
+    ],
 )
 def test_own_code_that_reads_the_environment_gives_what_it_would_without_a_cache(run, settings):
     first = run(0.5, settings).metrics["cost"]

@@ -38,3 +38,10 @@ def test_imports_from_folders_without_an_init_file_travel_with_the_controller(tm
     assert sources.resolved("mine.py:level") == 21
     shutil.rmtree(folder)
     assert sources.resolved("mine.py:level", afresh=True) == 21
+
+
+def test_a_controller_in_an_installed_module_starts_each_run_afresh(tmp_path):
+    (tmp_path / "counting.py").write_text("calls = []\ndef count():\n    calls.append(1)\n    return len(calls)")
+    sys.path.append(str(tmp_path))
+    sources = Sources.of(study_in(tmp_path, controllers={"mine": "counting:count"}))
+    assert [sources.resolved("counting:count", afresh=True)() for _ in range(2)] == [1, 1]
