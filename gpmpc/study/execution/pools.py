@@ -1,11 +1,11 @@
 """The two places where work can be done: this machine, and a Dask cluster."""
 
+import pickle
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from queue import LifoQueue
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpmpc.errors import SettingsError
 from gpmpc.study.execution.isolation import Call, Child, on_worker
@@ -53,4 +53,21 @@ def cluster_pool(address: str) -> Iterator[Pool]:
         ) from None
     with client:
         executor = client.get_executor(pure=False)
-        yield Pool(partial(executor.submit, on_worker), lambda: sum(client.nthreads().values()))
+
+        def submit(call: Call) -> Future[bytes]:
+            return executor.submit(pickle.loads, pickle.dumps(_OnWorker(call)))
+
+        yield Pool(submit, lambda: sum(client.nthreads().values()))
+
+
+class _OnWorker:
+    """Unpickling this does the call, and gives its result.
+
+    Dask's scheduler unpickles each task. It then finds only `pickle.loads` and bytes, and so needs no gpmpc.
+    """
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return on_worker, (self._call,)
