@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.ndimage import median_filter
+from scipy.ndimage import binary_dilation, median_filter
 
 from gpmpc.errors import DataError
 from gpmpc.symbolic import Array
@@ -21,6 +21,9 @@ OFF_BEAT = 0.3
 RARE = 0.05
 """The share of steps that may be out of order or irregular, in a log that is otherwise regular."""
 
+EVENT_ROWS = 3
+"""A simulator writes up to this many rows at an event: the regular sample, and the values before and after."""
+
 
 class Record(NamedTuple):
     """Rows that follow each other without a gap, and for each the position of the log's row that it stands for."""
@@ -33,7 +36,9 @@ def row_times(frame: pd.DataFrame) -> Array:
     """Each row's time: seconds for dates and durations, else the index's own numbers, else its position."""
     index = frame.index.to_timestamp() if isinstance(frame.index, pd.PeriodIndex) else frame.index
     if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex):
-        times = (index.values - index.values[:1]) / np.timedelta64(1, "s")
+        naive = index.tz_convert(None) if isinstance(index, pd.DatetimeIndex) and index.tz else index
+        stamps: np.ndarray = naive.to_numpy()
+        times = (stamps - stamps[:1]) / np.timedelta64(1, "s")
     else:
         times = index.to_numpy(dtype=float) if index.dtype.kind in "iuf" else np.arange(float(len(index)))
     if not np.isfinite(times).all():
@@ -62,9 +67,13 @@ def time_unit(frame: pd.DataFrame) -> str:
 def sampling_time(logs: Sequence[pd.DataFrame]) -> float:
     """The mean of the logs' regular steps."""
     steps = np.concatenate([np.diff(row_times(log)) for log in logs])
+    repeats = _repeats(steps)
     if np.sum(steps < 0) > 1 + RARE * len(steps):
         raise DataError("Time often runs backwards in the log. Sort it, as with log.sort_index().")
-    steps = steps[steps > 0]
+    onward = (steps > 0) & ~repeats
+    # An event may fall between two samples. So the steps next to a repeated stamp count only if few others are left.
+    apart = onward & ~binary_dilation(repeats)
+    steps = steps[apart if apart.sum() > onward.sum() / 4 else onward]
     if not len(steps):
         raise DataError("A log needs at least two rows with different times to have a step. Use a longer log.")
     usual = float(np.quantile(steps, 0.5, method="lower"))
@@ -110,22 +119,63 @@ def even_records(
     """
     records = []
     for run in np.split(np.arange(len(times)), np.flatnonzero(np.diff(times) < 0) + 1):
-        stamps, firsts = np.unique(times[run], return_index=True)
-        counts["rows averaged with another of the same time"] += len(run) - len(firsts)
-        merged = _merged(Record(record.values[run], record.rows[run]), firsts)
+        firsts = np.flatnonzero(np.r_[True, ~_repeats(np.diff(times[run]))])
+        stamps = times[run][firsts]
+        merged, events = _one_row_per_stamp(Record(record.values[run], record.rows[run]), firsts, outputs, counts)
         slips = _slips(np.diff(stamps), step)
         absent = np.round(slips).astype(int)
         irregular = np.sum(np.abs(slips - np.maximum(absent, 0)) > OFF_BEAT) > 2 + RARE * len(absent)
+        # An input that steps between two samples counts for its share of that step, which resampling gives it.
+        between = events[1:-1] & (stamps[2:] - stamps[:-2] < (1 + OFF_BEAT) * step)
+        resample = dt or irregular or between.any()
         gaps = np.flatnonzero(absent > (BRIDGED_ROWS + 3 * irregular)) + 1
         for rows in np.split(np.arange(len(stamps)), gaps):
             piece = Record(merged.values[rows], merged.rows[rows])
-            if dt or irregular:
+            if resample:
                 counts[f"rows resampled to a step of {dt or step:.4g}"] += len(rows)
                 records.append(_resampled(piece, stamps[rows], outputs, dt or step))
             else:
                 records.append(_bridged(piece, absent[rows[:-1]], outputs, counts))
     counts["gaps, which no lag spans"] += len(records) - 1
     return records
+
+
+def _repeats(steps: Array) -> np.ndarray:
+    """The steps that are zero, but for the tolerance with which a simulator locates an event."""
+    onward = steps[steps > 0]
+    tolerance = 1e-6 * np.quantile(onward, 0.75, method="lower") if len(onward) else 0.0
+    return (steps >= 0) & (steps <= tolerance)
+
+
+def _one_row_per_stamp(
+    record: Record, firsts: np.ndarray, outputs: int, counts: Counter[str]
+) -> tuple[Record, np.ndarray]:
+    """The last row of each event and the mean of any other stamp's rows, and which stamps are events."""
+    if len(firsts) == len(record.rows):
+        return record, np.zeros(len(firsts), dtype=bool)
+    sizes = np.diff(firsts, append=len(record.rows))
+    by_stamp = pd.DataFrame(record.values).groupby(np.repeat(np.arange(len(firsts)), sizes))
+    before, after = by_stamp.first().to_numpy(), by_stamp.last().to_numpy()
+    events = _events(before, after, sizes, outputs)
+    counts["rows before an event, replaced by the row after it"] += int(np.sum(sizes[events] - 1))
+    counts["rows averaged with another of the same time"] += int(np.sum(sizes[~events] - 1))
+    merged = _merged(record, firsts)
+    return merged._replace(values=np.where(events[:, None], after, merged.values)), events
+
+
+def _events(before: Array, after: Array, sizes: np.ndarray, outputs: int) -> np.ndarray:
+    """The stamps whose rows lie just before and after a jump, and are not successive samples under a coarse clock.
+
+    Either of two things shows that no time passes under a stamp. An input changes only there, and never from one stamp
+    to the next. Or stamps seldom repeat, and an input jumps while an output stands still.
+    """
+    usual_size = np.median(sizes)
+    jumps = np.abs(after - before) > 0
+    drifts = np.abs(before[1:] - after[:-1]) > 0
+    stepped = drifts.sum(axis=0) < RARE * jumps.sum(axis=0)
+    if usual_size <= EVENT_ROWS and stepped[outputs:].any():
+        return sizes > 1
+    return (usual_size == 1) & jumps[:, outputs:].any(axis=1) & ~jumps[:, :outputs].all(axis=1)
 
 
 def _slips(steps: Array, step: float) -> Array:

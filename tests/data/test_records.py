@@ -69,3 +69,53 @@ def test_resampling_samples_outputs_and_averages_the_inputs_that_follow():
 def test_broken_clock_is_refused(times, message):
     with pytest.raises(DataError, match=message):
         records_at(times)
+
+
+def merged(times, y, u):
+    log, counts = pd.DataFrame(index=np.asarray(times, dtype=float)), Counter()
+    record = Record(np.c_[y, u] * 1.0, np.arange(len(log)))
+    (even,) = even_records(record, row_times(log), 1, sampling_time([log]), None, counts)
+    return even.values, dict(+counts)
+
+
+@pytest.mark.parametrize("hold", [1, 6])
+@pytest.mark.parametrize("feedthrough", [0, 1])
+@pytest.mark.parametrize(("rows_before", "tolerance"), [(1, 0), (2, 0), (1, 1e-10)])
+def test_an_input_step_counts_from_its_event(hold, feedthrough, rows_before, tolerance):
+    inputs = np.repeat(np.random.default_rng(0).normal(size=60 // hold), hold)
+    rows = [(0, 0, inputs[0])]
+    for k in range(1, 60):
+        rows += [(k - tolerance, k, inputs[k - 1])] * rows_before * (k % hold == 0) + [(k, k, inputs[k])]
+    times, state, u = np.transpose(rows)
+    values, counts = merged(times / 10, state + feedthrough * u, u)
+    assert_array_equal(values.T, [np.arange(60) + feedthrough * inputs, inputs])
+    assert counts == {"rows before an event, replaced by the row after it": len(rows) - 60}
+
+
+def test_a_step_in_an_input_that_otherwise_ramps_is_an_event():
+    values, _ = merged([0, 1, 2, 2, 3, 4], y=[0, 1, 2, 2, 3, 4], u=[0, 1, 2, 12, 13, 14])
+    assert_array_equal(values[:, 1], [0, 1, 12, 13, 14])
+
+
+@pytest.mark.parametrize("interval", [2.5, 7.3, 41.3])
+def test_an_event_between_samples_counts_for_its_share_of_the_step(interval):
+    events = np.arange(interval, 99, interval).round(6)
+    rows = [(k, np.sum(events < k)) for k in range(100)] + [
+        (at, n + up) for n, at in enumerate(events) for up in (0, 1)
+    ]
+    times, u = np.transpose(sorted(rows))
+    values, _ = merged(times, y=times, u=u)
+    mean_input = np.clip(np.arange(1, 101)[:, None] - events, 0, 1).sum(axis=1)
+    assert_allclose(values.T, [np.arange(100), mean_input], atol=1e-9)
+
+
+@pytest.mark.parametrize("samples", [2, 3, 180])
+@pytest.mark.parametrize("output", ["measured", "held assay"])
+def test_samples_under_one_coarse_stamp_are_averaged(samples, output):
+    times = np.arange(40 * samples) // samples
+    rng = np.random.default_rng(0)
+    u = np.repeat(rng.normal(size=len(times)), 7)[: len(times)]
+    y = rng.normal(size=len(times)) if output == "measured" else times
+    values, counts = merged(times, y, u)
+    assert_allclose(values, np.c_[y, u].reshape(40, samples, 2).mean(axis=1), atol=1e-12)
+    assert counts == {"rows averaged with another of the same time": 40 * (samples - 1)}
