@@ -16,7 +16,7 @@ from gpmpc.errors import DataError, SettingsError
 if TYPE_CHECKING:
     import pandas as pd
 
-Log = Annotated[Path, typer.Argument(help="A CSV, TSV or xlsx file of signals over time.")]
+Log = Annotated[Path, typer.Argument(help="A CSV, TSV, xlsx, Parquet, .mat or .lvm file of signals over time.")]
 Outputs = Annotated[list[str] | None, typer.Option("--output", help="A signal to control; repeatable.")]
 Inputs = Annotated[list[str] | None, typer.Option("--input", help="A signal that can be set; repeatable.")]
 Disturbances = Annotated[
@@ -32,10 +32,11 @@ class Reader:
 
     time: Annotated[str | None, _option(help="The column that tells the time.")] = None
     dayfirst: Annotated[bool | None, _option("--dayfirst/--monthfirst", help="How to read 01/02.")] = None
+    year: Annotated[int | None, _option(help="The year of the oldest row, for dates that have none.")] = None
     decimal: Annotated[str | None, _option(help="The decimal mark.")] = None
     header: Annotated[int | None, _option(help="The row that names the columns; 0 for none.")] = None
     tag: Annotated[str | None, _option(help="The column that names the signals in a long table.")] = None
-    sheet: Annotated[str | None, _option(help="A workbook's sheet.")] = None
+    sheet: Annotated[str | None, _option(help="A workbook's sheet, or a MATLAB file's struct or array.")] = None
     encoding: Annotated[str | None, _option(help="The text's code page.")] = None
 
     @property

@@ -1,12 +1,14 @@
 """Telling a table's header and data from its titles, units and blank rows."""
 
 import re
+from collections import Counter
 from statistics import median_low
 
 import pandas as pd
 
-from gpmpc.data.clock import DATE, TIME_OF_DAY
+from gpmpc.data.clock import TIME_OF_DAY
 from gpmpc.data.numbers import MISSING
+from gpmpc.data.stamps import DATE
 from gpmpc.errors import DataError
 
 TOP_ROWS = 200
@@ -97,7 +99,19 @@ def labelled(cells: pd.DataFrame, header: list[str], start: int) -> pd.DataFrame
 
     given = {place: " ".join(name.split()) for place, name in enumerate(header) if name.strip()}
     places = sorted({*given, *(place for place in range(cells.shape[1]) if cells[place].notna().any())})
-    names = pd.Index([given.get(place, f"column {place + 1}") for place in places])
-    if names.has_duplicates:
-        raise DataError(f"Several columns are named {names[names.duplicated()][0]!r}. Give each its own name.")
+    names = [given.get(place, f"column {place + 1}") for place in places]
+    require_distinct(names)
     return cells.reindex(columns=places).set_axis(names, axis="columns")
+
+
+def remarks(table: pd.DataFrame, cells: pd.DataFrame) -> pd.Series:
+    """The rows that are no samples: words in the first of several columns of numbers, and nothing beside them."""
+    alone = table.isna().all(axis="columns") & cells.iloc[:, 1:].isna().all(axis="columns") & (cells.shape[1] > 1)
+    words = cells.iloc[:, 0][alone].dropna().astype("str").str.strip()
+    return pd.Series(table.index.isin(words.index[~words.str.fullmatch(MISSING.pattern)]), table.index)
+
+
+def require_distinct(names: list[str]) -> None:
+    """Refuse two columns of one name."""
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise DataError(f"Several columns are named {repeated[0]!r}. Give each its own name.")

@@ -34,7 +34,7 @@ def parse_numbers(table: pd.DataFrame, decimal: str | None, *, points_may_group:
     for name, cells in table.items():
         if spelt := spellings.get(name):
             cells = spelt.converted(decimal or spelt.decimal_mark(file_marks, points_may_group))
-        else:
+        elif cells.dtype.kind != "M":
             cells = cells.astype("str").str.strip() if holds_dates(cells) else cells.astype(float)
         columns[name] = cells.mask(np.isinf(cells)) if cells.dtype == float else cells
     return pd.DataFrame(columns, copy=False)

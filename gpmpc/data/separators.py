@@ -4,21 +4,24 @@ import re
 from collections.abc import Callable
 from statistics import mode
 
-from gpmpc.data.clock import MONTH
 from gpmpc.data.layout import TOP_ROWS, count_values
+from gpmpc.data.stamps import MONTH
 from gpmpc.errors import DataError
 
 _QUOTED = re.compile(r'"[^"]*"')
 _LONE_NUMBER = re.compile(r"(?<!\S)[+−-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?(?!\S)")
 _DAY = rf"\d+[./-]\w+[./-]\d+|\d\d? {MONTH} \d+|{MONTH} \d\d?,? \d+"
-_STAMP = rf"(?:{_DAY}|date|datum) +(?:\d+:\d\d\S*(?: [ap]m\b)?|(?:time|zeit|uhrzeit)\b)"
+_DAY_WITHOUT_YEAR = rf"\d\d?/\d\d?|\d\d?\.\d\d?\.|\d\d?[ -]{MONTH}|{MONTH} +\d\d?"
+_SPACED_ZONE = r"(?:Z|\(?(?:UTC|GMT)(?:[+−–-][\d:.]+)?\)?|[+−–-]\d\d:\d\d|[+−–-]0\d\d\d)"
+_TIME = rf"\d+:\d\d\S*(?: [ap]m\b)?(?: {_SPACED_ZONE}(?!\S))?"
+_STAMP = rf"(?:{_DAY}|{_DAY_WITHOUT_YEAR}|date|datum) +(?:{_TIME}|(?:time|zeit|uhrzeit)\b)"
 _NAME_AND_UNIT = r"[^\s(\[]\S* [(\[][^)\]]*[)\]]"
 _CELL = re.compile(rf"(?i){_QUOTED.pattern}|{_STAMP}|no data|bad input|{_NAME_AND_UNIT}|\S+")
 
 
 def separated(text: str) -> tuple[str, str]:
     """The text, and the separator in most of its rows. The comma comes last because it may be a decimal mark."""
-    top = [_QUOTED.sub('""', line) for line in text[:1_000_000].split("\n", TOP_ROWS)[:TOP_ROWS] if line.strip()]
+    top = [_QUOTED.sub(_masked, line) for line in text[:1_000_000].split("\n", TOP_ROWS)[:TOP_ROWS] if line.strip()]
     lines = [line for line in top if re.search(r"\d", line)][-20:]
     for mark in "\t;|":
         if 2 * sum(mark in line for line in lines) > len(lines):
@@ -28,6 +31,11 @@ def separated(text: str) -> tuple[str, str]:
     if 2 * len(spaced) > len(lines) and not re.search(r",\S", header):
         return _tabbed(text, *_splitting(top, spaced)), "\t"
     return text, ","
+
+
+def _masked(quoted: re.Match[str]) -> str:
+    """A quoted cell without its separators. It keeps a digit, by which a row of data is known."""
+    return '"0"' if re.search(r"\d", quoted[0]) else '""'
 
 
 def _is_spaced(line: str) -> bool:

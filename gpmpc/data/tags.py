@@ -5,10 +5,11 @@ import re
 import numpy as np
 import pandas as pd
 
-from gpmpc.data.clock import SECONDS_PER_DAY, holds_dates, holds_times_of_day, index_by_clock
+from gpmpc.data.clock import holds_dates, index_by_clock
 from gpmpc.data.numbers import MISSING
 from gpmpc.data.quality import QUALITY, bad_rows
 from gpmpc.data.records import RARE, row_times
+from gpmpc.data.stamps import Calendar
 from gpmpc.errors import DataError
 from gpmpc.limits import CELLS, COLUMNS
 from gpmpc.symbolic import Array
@@ -29,9 +30,7 @@ def find_tags(table: pd.DataFrame, clock: list[str]) -> str | None:
     return labels[0] if repeated > 0.25 and alike < repeated / 2 else None
 
 
-def widened(
-    table: pd.DataFrame, cells: pd.DataFrame, tag: str, clock: list[str], dayfirst: bool | None
-) -> pd.DataFrame:
+def widened(table: pd.DataFrame, cells: pd.DataFrame, tag: str, clock: list[str], calendar: Calendar) -> pd.DataFrame:
     """A column for each tag, and a row for each time. `cells` is the `table` before its numbers were parsed."""
     values = _value_columns(table, [*clock, tag, *_label_columns(table, clock)])
     if not clock or len(values) != 1:
@@ -42,11 +41,9 @@ def widened(
     names = _names(table, tag, clock)
     COLUMNS.require(len(order := names.unique()), DataError)
     parts = {0: names, 1: table[values[0]].mask(bad_rows(cells)), 2: cells[values[0]]}
-    long = index_by_clock(pd.concat([table[clock], pd.DataFrame(parts)], axis=1), clock, dayfirst)
-    if holds_times_of_day(table[clock[0]]) and (names != names.shift()).sum() == len(order):
-        # Where one tag's rows follow another's, the time's return to the morning is no midnight.
-        days = pd.Series(long.index).groupby(long[0].to_numpy()).transform("first") // SECONDS_PER_DAY
-        long.index -= SECONDS_PER_DAY * days.to_numpy()
+    # Where one tag's rows follow another's, the clock's return to the start is no midnight or new year.
+    blocks = names if (names != names.shift()).sum() == len(order) else None
+    long = index_by_clock(pd.concat([table[clock], pd.DataFrame(parts)], axis=1), clock, calendar, blocks)
     rows, stamps = _rows(long[0].to_numpy(), row_times(long))
     CELLS.require(len(stamps) * len(order), DataError)
     by_tag = {name: _signal(own) for name, own in long.set_axis(rows).groupby(0)}
@@ -74,7 +71,8 @@ def _names(table: pd.DataFrame, tag: str, clock: list[str]) -> pd.Series:
     if (unnamed := table[labels].isna().any(axis=1)).any():
         raise DataError(f"Row {unnamed.idxmax()} has no tag in {labels}. Correct or delete the row.")
     first, *others = (own.map("{:.15g}".format) if own.dtype == float else own for _, own in table[labels].items())
-    return first.str.cat(pd.concat(others, axis=1), sep=" ") if others else first
+    names = first.str.cat(pd.concat(others, axis=1), sep=" ") if others else first
+    return names.map({name: " ".join(name.split()) for name in names.unique()})
 
 
 def _rows(tags: np.ndarray, times: Array) -> tuple[np.ndarray, np.ndarray]:

@@ -20,16 +20,6 @@ EXPECTED = pd.DataFrame(
 
 
 @pytest.fixture
-def read(tmp_path):
-    def write_and_read(content, **options):
-        path = tmp_path / "log.csv"
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(path, **options)
-
-    return write_and_read
-
-
-@pytest.fixture
 def workbook(tmp_path):
     def write(**sheets):
         book = openpyxl.Workbook()
@@ -181,6 +171,7 @@ def test_a_file_without_a_header_keeps_its_first_row(read):
         ("date,y\n24-01-15,1\n24-01-16,2\n", "year seems to come first"),
         ("date,y\n2024-01-31,1\n2024-13-01,2\n", "Row 3 has '2024-13-01'"),
         ("date,y\n2024-01-31 10:00,1\n2024-01-31 11:00Z,2\n", "time zone"),
+        ("date,y\n2024-01-31 10+01,1\n2024-01-31 11+02,2\n", "Row 2 has '2024-01-31 10"),
         ("time,y\n0,1\n\n,2\n", "Row 4 has nothing"),
         ("time,y\n10:00,1\n10:01,2\n", "hours and minutes or minutes and seconds"),
     ],
