@@ -12,8 +12,11 @@ import pandas as pd
 
 from gpmpc.data.clock import clock_at, find_clock, index_by_clock
 from gpmpc.data.files import decode, read_file
+from gpmpc.data.labview import LABVIEW_SIGNATURE, read_labview
 from gpmpc.data.layout import TOP_ROWS, find_header, labelled
+from gpmpc.data.matlab import is_matlab, read_matlab
 from gpmpc.data.numbers import parse_numbers
+from gpmpc.data.parquet import read_parquet
 from gpmpc.data.separators import separated
 from gpmpc.data.stamps import Calendar
 from gpmpc.data.tags import find_tags, widened
@@ -107,12 +110,18 @@ def _read_cells(
     """
     if content.startswith(b"PK\x03\x04"):
         return read_workbook(content, sheet, header), False
+    if is_matlab(content, suffix):
+        return read_matlab(content, sheet), False
     if sheet is not None:
         raise DataError("Only a workbook or a MATLAB file has parts to choose from. Leave out sheet=.")
+    if content.startswith(b"PAR1\x15"):
+        return read_parquet(content), False
     text = decode(content, encoding)
     if text is None:
         raise DataError("This is not readable text. Save it as CSV or xlsx, or name its code page with encoding=.")
     ROWS.require(text.count("\n"), DataError)
+    if text.startswith(LABVIEW_SIGNATURE):
+        return read_labview(text), False
     return _read_text(*separated(text), header, decimal)
 
 
