@@ -13,10 +13,11 @@ import pandas as pd
 from gpmpc.data.clock import clock_at, find_clock, index_by_clock
 from gpmpc.data.files import decode, read_file
 from gpmpc.data.labview import LABVIEW_SIGNATURE, read_labview
-from gpmpc.data.layout import TOP_ROWS, find_header, labelled
+from gpmpc.data.layout import TOP_ROWS, find_header, labelled, remarks
 from gpmpc.data.matlab import is_matlab, read_matlab
 from gpmpc.data.numbers import parse_numbers
 from gpmpc.data.parquet import read_parquet
+from gpmpc.data.quality import without_bad_values
 from gpmpc.data.separators import separated
 from gpmpc.data.stamps import Calendar
 from gpmpc.data.tags import find_tags, widened
@@ -90,7 +91,10 @@ def read_table(
         clock = find_clock(table) if time is None else clock_at(table, time) if time else []
         if tag := find_tags(table, clock) if tag is None else tag:
             return widened(table, cells, tag, clock, calendar)
-        return index_by_clock(table, clock, calendar) if clock else table.reset_index(drop=True)
+        table = without_bad_values(table, cells)
+        if clock:
+            return index_by_clock(table, clock, calendar)
+        return table[~remarks(table, cells)].reset_index(drop=True)
     except DataError as error:
         raise DataError(f"{path}: {error}") from error.__cause__
 

@@ -12,6 +12,20 @@ import gpmpc
 TIMES = pd.date_range("2024-03-13 01:00", periods=3, freq="h", name="time", unit="us")
 WIDE = pd.DataFrame({"Air flow": [0.5, 0.75, 12.0], "level": [-2.5, np.nan, 22.0]}, TIMES)
 LONG = WIDE.reset_index().melt("time", var_name="tag")
+QUALITIES = [
+    ("", "Bad"),
+    ("OK", "Comm Failure"),
+    (192, "Bad"),
+    (216, 0),
+    ("0xC0", "0x18"),
+    (192, 0x118),  # OPC DA with a vendor's byte,
+    (0x1C0, 0x100),
+    (0x80C0 - 2**16, 0x8018 - 2**16),  # as a signed integer,
+    (0x400C0, 0x40000),  # and with a historian's flags.
+    (0, 2**31),  # OPC UA,
+    (0, 0x808C0000 - 2**32),  # as a signed integer,
+    (0x40900000, -(2**31)),  # and beside an uncertain value.
+]
 
 
 @pytest.fixture
@@ -47,10 +61,11 @@ SINGLE = 'time "Air flow" level\n2024-03-13 01:00 0.5 -2.5\n2024-03-13 02:00 0.7
         LONG.sort_values("time", kind="stable")[["tag", "time", "value"]].to_csv(index=False, sep=";", decimal=","),
         LONG.sort_values("time", kind="stable", ascending=False).to_csv(index=False),
         LONG.dropna().to_csv(index=False),
+        LONG.to_csv(index=False).replace("Air flow", "Air\N{NO-BREAK SPACE}flow", 1),
         LONG.assign(time=LONG["time"] + pd.to_timedelta([0, 0, 0, 200, -3000, 900_000], "ms")).to_csv(index=False),
         *(
             LONG.assign(value=LONG["value"].fillna(0), Status=[good] * 4 + [bad, good]).to_csv(index=False)
-            for good, bad in [("", "Bad"), (192, "Bad"), (216, 0), (0, 2**31), ("0xC0", "0x18"), ("OK", "Comm Failure")]
+            for good, bad in QUALITIES
         ),
         LONG.rename(columns={"tag": "Messstelle", "value": "Ergebnis"}).to_csv(index=False),
         LONG.assign(value=LONG["value"].fillna(0), Quality=["Good"] * 4 + ["Bad", "Good"], unit="m").to_csv(
@@ -176,3 +191,22 @@ def test_a_mangled_file_is_read_or_refused_but_never_crashes_the_reader(read, se
     except gpmpc.DataError:
         return
     assert len(table.select_dtypes(float).columns) or table.index.dtype == float
+
+
+@pytest.mark.parametrize(
+    ("value", "quality"), [("Value", "Quality"), ("FT1", "FT1 Quality"), ("FT1.Value", "FT1.Quality")]
+)
+@pytest.mark.parametrize(("good", "bad"), [("Good", "Bad"), (192, 0x118)])
+def test_a_wide_tables_quality_applies_to_its_own_signal(read, value, quality, good, bad):
+    table = read(f"time,{value},{quality},FT2\n0,5,{good},1\n1,0,{bad},2\n2,6,{good},3\n")
+    np.testing.assert_array_equal(table[[value, "FT2"]].T, [[5, np.nan, 6], [1, 2, 3]])
+
+
+def test_a_products_quality_removes_nothing(read):
+    assert read("speed,Quality\n5,Good\n6,Bad\n")["speed"].tolist() == [5, 6]
+    assert read("steam,steam quality\n5,0.9\n6,0\n")["steam"].tolist() == [5, 6]
+
+
+def test_a_remark_is_no_sample_but_a_failed_reading_is(read):
+    table = read("u,y\n1,2\nPump restarted here\n3,4\nBad,\n5,6\nEnd of export,\n")
+    np.testing.assert_array_equal(table["u"], [1, 3, np.nan, 5])
