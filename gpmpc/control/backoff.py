@@ -52,7 +52,7 @@ class BackOffRule(Protocol):
         """The back-off now, in the model's standard deviations."""
 
     def observe(self, score: float, crossed: bool | None) -> None:
-        """Learn from one reading. Those during a deep upset are left out.
+        """Learn from one reading. Those during a deep upset are left out, unless such upsets recur.
 
         Args:
             score: Its distance from the prediction, towards the limit, in the model's standard deviations.
@@ -74,9 +74,14 @@ class Constant:
 
 
 class Adaptive:
-    """The errors' size, which every reading tells, times a quantile, which only the rare crossings can tell."""
+    """The errors' size, which every reading tells, times a quantile, which only the rare crossings can tell.
+
+    Attributes:
+        floor: The factor that recurring upsets call for. While it is the larger, the quantile is frozen.
+    """
 
     def __init__(self, stake: Stake) -> None:
+        self.floor = -math.inf
         self._stake, self._readings, self._mean_square = stake, PRIOR_READINGS, stake.held_out_size**2
         self._recent = self._mean_square
         self.quantile = self._start = _held_out(stake).factor / stake.held_out_size
@@ -89,13 +94,22 @@ class Adaptive:
 
     @property
     def factor(self) -> float:
+        return max(self._noise_factor, self.floor)
+
+    @property
+    def noise_range(self) -> tuple[float, float]:
+        """The factor at the quantile's start, and at the end of its reach."""
+        return self._start * self.size, (self._start + REACH) * self.size
+
+    @property
+    def _noise_factor(self) -> float:
         # A size from few readings may be too small. This is Student's allowance for that, to first order.
         return self.quantile * self.size * (1 + (min(self.quantile, REACH) ** 2 + 1) / (4 * self._readings))
 
     def observe(self, score: float, crossed: bool | None) -> None:
         stake, standard = self._stake, score / self.size
         self._measure(min(abs(score), WILD * self.size) ** 2)
-        if crossed is None:
+        if crossed is None or self.floor > self._noise_factor:
             return
         if stake.measure == "gaussian":
             self.quantile += _conformal_step(crossed, stake.risk)

@@ -7,28 +7,37 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpmpc.control.backoff import BackOffRule, RuleMaker, Stake
+from gpmpc.control.backoff import Adaptive, BackOffRule, RuleMaker, Stake
 from gpmpc.control.chance import MEASURES, Chance, Constraint
 from gpmpc.control.observer import RECALL
 from gpmpc.control.problem import NEGLIGIBLE, Problem
+from gpmpc.control.upsets import Position, Upsets
 from gpmpc.dynamics.calibration import REFERENCE, gaussian_width
 from gpmpc.errors import SettingsError
 
 DEEP = 3.0
-"""A crossing by more than this many standard deviations, and by more than twice the back-off, is an upset."""
+"""So many standard deviations are more than noise."""
+
+PATIENCE = 10
+"""A slow plant is returning to its limit if, at the plan's pace, it gets there within so many horizons."""
 
 BLIND = 0.5
 """The largest back-off, in spreads, before a first reading. The true spread would slam the inputs to their bounds."""
 
 
 class Claim(NamedTuple):
-    """What one plan said, by side of a limit. Means and spreads are those of the first step that it could affect."""
+    """What one plan said, by side of a limit. Means and spreads are those of the first step that it could affect.
+
+    `unreachable`, `final_means` and `back_offs` are those of its last step. Only the limits are in physical units.
+    """
 
     limits: list[float]
     means: list[float]
     stds: list[float]
     multipliers: list[float]
     unreachable: list[bool]
+    final_means: list[float]
+    back_offs: list[float]
 
 
 class Account:
@@ -38,14 +47,16 @@ class Account:
         self._steps, self._problem = constraint.steps, problem
         self.rules: list[BackOffRule] = []
         self._rows: list[list[int]] = []
+        self._upsets: list[Upsets] = []
         total = constraint.steps * sum(member.risk for member in constraint.members)
         for position, member in enumerate(constraint.members, first):
             self._rows.append([row for row, side in enumerate(problem.sides) if side.chance == position])
             share = constraint.risk * member.risk / total / len(member.sides)
             self.rules.append(_checked(make_rule(self._stake(member, position, constraint.risk, share))))
+            sides = len(member.sides)
+            self._upsets.append(Upsets(sides, sides * share, tail_mean=member.measure == "cvar"))
         self._predicted = [problem.sides[rows[0]].quantity for rows in self._rows]
         self._scales = np.column_stack([problem.signals.center, problem.signals.spread])[self._predicted].tolist()
-        self._deep = False
         self._stretch: list[bool] = []
         self._cap(BLIND)
         self._publish()
@@ -62,33 +73,62 @@ class Account:
         earlier = [claim for rows in self._rows if (claim := _claim(claims, age + sides[rows[0]].reaction))]
         if latest is None or len(earlier) < len(self._rows):
             return
-        verdicts = [self._verdict(member, values, claim, latest) for member, claim in enumerate(earlier)]
-        scores, depths, unreachable = zip(*verdicts, strict=True)
-        crossed, was_deep, self._deep = max(depths) > 0, self._deep, max(depths) > 1
-        # Three things say nothing about the back-off, and would wind it up or down: an upset too deep for any
-        # back-off, a limit that not even the plan's mean could reach, and a limit that was slack.
-        if was_deep and self._deep:
-            return
-        slack = not crossed and all(latest.multipliers[row] < NEGLIGIBLE for rows in self._rows for row in rows)
-        outcome = None if slack or any(unreachable) else self._stretch_with(crossed)
-        for rule, score in zip(self.rules, scores, strict=True):
-            rule.observe(score, outcome)
+        # The limits in force when the values were read. The present step's are in the workspace.
+        then = _claim(claims, age) if age else None
+        limits = then.limits if then else self._problem.space["limits"].tolist()
+        was_isolated = any(upsets.isolated for upsets in self._upsets)
+        verdicts = [self._verdict(member, values, limits, claim, latest) for member, claim in enumerate(earlier)]
+        scores, crossings, unreachable = zip(*verdicts, strict=True)
+        # Three things say nothing about the back-off, and would wind it up or down: an upset that does not recur,
+        # a limit that not even the plan's mean could reach, and a limit that was slack.
+        if not (was_isolated and any(upsets.isolated for upsets in self._upsets)):
+            crossed = any(crossings)
+            slack = not crossed and all(latest.multipliers[row] < NEGLIGIBLE for rows in self._rows for row in rows)
+            outcome = None if slack or any(unreachable) else self._stretch_with(crossed)
+            for rule, score in zip(self.rules, scores, strict=True):
+                rule.observe(score, outcome)
         self._publish()
 
-    def _verdict(self, member: int, values: Sequence[float], claim: Claim, latest: Claim) -> tuple[float, float, bool]:
-        """One limit's score, its crossing as a share of an upset's depth, and whether that could not be helped."""
+    def _verdict(
+        self, member: int, values: Sequence[float], limits: list[float], claim: Claim, latest: Claim
+    ) -> tuple[float, bool, bool]:
+        """One limit's score, whether it was crossed, and whether that could not be helped. Follows its upsets too."""
         sides, rows, (center, spread) = self._problem.sides, self._rows[member], self._scales[member]
         value, nearer = values[self._predicted[member]], rows[0]
         row, mean, std = nearer, center + spread * claim.means[nearer], spread * claim.stds[nearer]
         if len(rows) > 1:
-            nearer, row = (
-                max(rows, key=lambda row: sides[row].sign * (at - latest.limits[row])) for at in (mean, value)
-            )
+            nearer, row = (max(rows, key=lambda row: sides[row].sign * (at - limits[row])) for at in (mean, value))
+        crossed = sides[row].sign * (value - limits[row]) > 0
         # What a prediction holds certain has no scale for a rule to correct.
-        score = sides[nearer].sign * (value - mean) / std if std else 0.0
-        beyond = sides[row].sign * (value - latest.limits[row])
-        depth = beyond / (std or spread) / max(DEEP, 2 * self.rules[member].factor) if beyond > 0 else 0.0
-        return score, depth, beyond > 0 and latest.unreachable[row]
+        score = 0.0
+        if std:
+            score = sides[nearer].sign * (value - mean) / std
+            self._follow_upsets(member, value, limits, std, latest)
+        return score, crossed, crossed and latest.unreachable[row]
+
+    def _follow_upsets(self, member: int, value: float, limits: list[float], std: float, latest: Claim) -> None:
+        center, spread = self._scales[member]
+        positions = []
+        for row in self._rows[member]:
+            sign = self._problem.sides[row].sign
+            planned = sign * (latest.limits[row] - center - spread * latest.final_means[row])
+            progress = sign * spread * (latest.means[row] - latest.final_means[row])
+            returning = progress > max(DEEP * std, -planned / PATIENCE)
+            position = Position(
+                beyond=sign * (value - limits[row]),
+                planned=planned,
+                back_off=spread * latest.back_offs[row],
+                out_of_reach=latest.unreachable[row] and not returning,
+            )
+            positions.append(position)
+        rule, upsets = self.rules[member], self._upsets[member]
+        if isinstance(rule, Adaptive):
+            usual, most = rule.noise_range
+            upsets.observe(positions, usual * std, most * std)
+            needed = upsets.back_off
+            rule.floor = -math.inf if needed is None else needed / std
+        else:
+            upsets.observe(positions, rule.factor * std, (rule.factor + max(DEEP, 2 * rule.factor)) * std)
 
     def _stretch_with(self, crossed: bool) -> bool | None:
         """Whether the stretch that this step ends had a crossing. `None` if it goes on."""
@@ -140,13 +180,16 @@ class Ledger:
         """Note this step's plan, which is in the workspace, or that there is none."""
         space, claim = self._space, None
         if planned and self._accounts:
-            ends = zip(space["excess"][:, -1].tolist(), space["back_offs"][:, -1].tolist(), strict=True)
+            back_offs = space["back_offs"][:, -1].tolist()
+            ends = zip(space["excess"][:, -1].tolist(), back_offs, strict=True)
             claim = Claim(
                 space["limits"].tolist(),
                 space["trajectory"][self._means].tolist(),
                 space["stds"][self._stds].tolist(),
                 list(map(max, space["multipliers"].tolist())),
                 [excess > max(back_off, NEGLIGIBLE) for excess, back_off in ends],
+                space["trajectory"][self._means[0], -1].tolist(),
+                back_offs,
             )
         self._claims.append(claim)
 
