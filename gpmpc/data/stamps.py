@@ -183,14 +183,12 @@ def _year_first(cells: pd.Series, dayfirst: bool | None) -> pd.Series:
     first, second, year = (fields[place] for place in fields)
     if year.max() < 100 and year.nunique() > max(first.nunique(), second.nunique()):
         raise DataError(f"In column {cells.name!r}, the year seems to come first. Write it with four digits.")
-    dayfirst = _is_day_first(cells, first, second, dayfirst)
-
-    def rewrite(date: re.Match[str]) -> str:
-        day, month = date.group(1, 2) if dayfirst else date.group(2, 1)
-        century = "" if len(date[3]) == 4 else "19" if int(date[3]) >= 69 else "20"
-        return f"{century}{date[3]}-{month:0>2}-{day:0>2}"
-
-    return cells.str.replace(_DAY_MONTH_YEAR + ",?", rewrite, regex=True)
+    order = r"\3-\2-\1\4" if _is_day_first(cells, first, second, dayfirst) else r"\3-\1-\2\4"
+    cells = cells.str.replace(r"^(\d\d?)[./-](\d\d?)[./-](\d{4}|\d\d),?(\D|$)", order, regex=True)
+    if year.min() < 100:
+        cells = cells.str.replace(r"^(69|[7-9]\d)(-\d)", r"19\1\2", regex=True)
+        cells = cells.str.replace(r"^(\d\d-\d)", r"20\1", regex=True)
+    return cells
 
 
 def _is_day_first(cells: pd.Series, first: pd.Series, second: pd.Series, dayfirst: bool | None) -> bool:
