@@ -4,9 +4,9 @@ A squared exponential is a product over the inputs. So a coalition's worth is a 
 factors for its members, times the background's mean factors for the rest.
 """
 
-import numba
 import numpy as np
 
+from gpmpc.compilation import cached_njit
 from gpmpc.explain.coalitions import Attribution, from_worths
 from gpmpc.gp.kernels import Linear, Stationary, summands
 from gpmpc.gp.regression import GP
@@ -73,7 +73,7 @@ def _by_quadrature(own: Array, theirs: Array, weights: Array, pairs: bool) -> At
     return Attribution(float(theirs.prod(axis=1).mean(axis=0) @ weights), values, indices if pairs else None)
 
 
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
+@cached_njit(fastmath=True, error_model="numpy")
 def _integrate(
     own: Array, theirs: Array, weights: Array, nodes: Array, shares: Array, pairs: bool
 ) -> tuple[Array, Array]:

@@ -8,10 +8,11 @@ import math
 import numpy as np
 from numba import njit
 
+from gpmpc.compilation import cached_njit
 from gpmpc.symbolic import Array
 
 # Sums may be reordered, but NaN keeps its meaning: it marks a missing reading.
-compiled = njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz", "arcp"})
+compiled = cached_njit(nogil=True, fastmath={"reassoc", "contract", "nsz", "arcp"})
 
 
 @compiled
