@@ -1,15 +1,23 @@
 """Fast evaluation of CasADi expressions on named NumPy arrays."""
 
-from collections.abc import Callable, Mapping
+import signal
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, SupportsIndex
 
 import casadi as ca
 import numpy as np
 import threadpoolctl
 from numpy.typing import ArrayLike, NDArray
 
+from gpmpc.errors import SettingsError
+
 Array = NDArray[np.floating]
+
+ITERATIVE = ("CvodesInterface", "IdasInterface", "KinsolInterface", "Newton", "FastNewton", "IpoptInterface")
+"""CasADi's classes of integrators and solvers that a user's equations may call."""
 
 
 def dot(left: ca.MX | Array, right: ca.MX | Array) -> ca.MX:
@@ -58,6 +66,62 @@ def _as_expression(value: Any) -> Any:
     return value if isinstance(value, ca.MX | ca.SX | ca.DM) else ca.DM(np.asarray(value, dtype=float))
 
 
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Let Ctrl-C through. CasADi's solvers and integrators catch its exception, and only report a failure."""
+    handler = signal.getsignal(signal.SIGINT)
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    raised: list[BaseException] = []
+
+    def remembering(number: int, frame: Any) -> None:
+        try:
+            handler(number, frame)
+        except BaseException as error:
+            raised.append(error)
+            raise
+
+    try:
+        signal.signal(signal.SIGINT, remembering)
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if raised:
+            raise raised[0] from None
+
+
+class _Shared(np.ndarray):
+    """A workspace's array, or a view of one. Whatever shares its memory still does so in a pickle or a deep copy.
+
+    joblib stores a plain array anew at each reference to it, and every pickler turns a plain view into a copy.
+    """
+
+    # Without it, `copy.deepcopy` goes through `__reduce_ex__` too.
+    __deepcopy__ = None  # type: ignore[assignment]
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        # The results of arithmetic share nothing, so they are plain.
+        return array[()] if return_scalar else array
+
+    def copy(self, order: Any = "C") -> Any:
+        """A plain array."""
+        return np.array(self, order=order)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        owner = self.base
+        if isinstance(owner, _Shared):
+            offset = self.ctypes.data - owner.ctypes.data
+            return _Shared, (self.shape, self.dtype, owner, offset, self.strides)
+        return _shared_copy, (np.asarray(self),)
+
+
+def _shared_copy(values: np.ndarray) -> _Shared:
+    array = _Shared(values.shape, values.dtype, order="F" if values.flags.f_contiguous else "C")
+    array[...] = values
+    return array
+
+
 class Workspace:
     """Named arrays, and compiled routines that read and write them in place.
 
@@ -68,12 +132,21 @@ class Workspace:
     def __init__(self) -> None:
         self._arrays: dict[str, Array] = {}
 
+    def __getstate__(self) -> tuple[dict[str, Array], Array]:
+        # The second array shows how plain ones were loaded. It is too small for joblib.Parallel to map unasked.
+        return self._arrays, np.zeros(1)
+
+    def __setstate__(self, state: tuple[dict[str, Array], Array]) -> None:
+        self._arrays, plain = state
+        if isinstance(plain, np.memmap):
+            raise SettingsError("Controllers and models write to their arrays. Load this one without mmap_mode.")
+
     def __getitem__(self, name: str) -> Array:
         return self._arrays[name]
 
     def add(self, name: str, value: ArrayLike) -> Array:
         """Store a copy of `value`, and return the array to write new values into."""
-        self._arrays[name] = np.array(value, dtype=float, order="F", ndmin=1)
+        self._arrays[name] = _shared_copy(np.array(value, dtype=float, order="F", ndmin=1))
         return self._arrays[name]
 
     def put(self, name: str, value: ArrayLike) -> None:
@@ -99,17 +172,28 @@ class Workspace:
 
 
 class Routine:
-    """A CasADi function bound to arrays. `run()` evaluates it."""
+    """A CasADi function bound to arrays."""
 
     def __init__(self, function: ca.Function, reads: list[str], writes: list[str], arrays: Mapping[str, Array]) -> None:
         _use_one_thread()
         self._parts = function, reads, writes, arrays
-        self.run: Callable[[], None]
-        self._buffer, self.run = function.buffer()
+        self._results = [arrays[name] for name in writes]
+        self._buffer, self._evaluate = function.buffer()
+        # Only these look for Ctrl-C, and the guard would cost the others more than their arithmetic.
+        if any(part.class_name() in ITERATIVE for part in function.find_functions()):
+            self._evaluate = interruptible()(self._evaluate)
         for index, name in enumerate(reads):
             self._buffer.set_arg(index, arrays[name].ravel(order="F").data)
         for index, name in enumerate(writes):
             self._buffer.set_res(index, arrays[name].ravel(order="F").data)
+
+    def run(self) -> None:
+        """Evaluate it. If an integrator or a rootfinder within it fails, all results are NaN, as for sqrt(−1)."""
+        try:
+            self._evaluate()
+        except RuntimeError:
+            for result in self._results:
+                result.fill(np.nan)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Routine, self._parts

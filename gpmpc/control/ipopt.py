@@ -5,6 +5,7 @@ import numpy as np
 
 from gpmpc.control.problem import PENALTY, Outcome, Problem
 from gpmpc.control.spread import Spread
+from gpmpc.symbolic import interruptible
 
 PASSES = 10
 """Back-offs are fixed within a solve, so solves repeat until they fit the plan."""
@@ -60,6 +61,7 @@ class Ipopt:
     def reset(self) -> None:
         """IPOPT keeps nothing between solves."""
 
+    @interruptible()
     def solve(self, deadline: float) -> Outcome:
         space, iterations = self._space, 0
         self._spread.refresh()
