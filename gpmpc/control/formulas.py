@@ -3,21 +3,25 @@
 import ast
 import operator
 import re
+import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import count
-from typing import Any
+from typing import Annotated, Any
 
 import casadi as ca
 import numpy as np
 
 from gpmpc.data.signals import Signals
-from gpmpc.dynamics.physics import USE_CASADI, Named
-from gpmpc.errors import GpmpcError, SettingsError, require_finite, require_known, unknown
+from gpmpc.dynamics.tracing import USE_CASADI, Named, tracing
+from gpmpc.errors import SettingsError, require_finite, require_known, unknown
 from gpmpc.symbolic import Array
 
 Quantity = str | Callable[[Named], ca.SX]
 """A signal's name, a formula such as `"feed * recovery - 3 * jg"`, or a function of the signals by name."""
+
+GivenQuantity = Annotated[Quantity, Mapping[str, float]]
+"""A quantity, or the coefficients of a linear combination by signal."""
 
 OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -32,16 +36,19 @@ UNARY = {"sqrt": ca.sqrt, "exp": ca.exp, "log": ca.log, "tanh": ca.tanh, "abs": 
 BINARY = {"min": ca.fmin, "max": ca.fmax}
 SAMPLES = 256
 
+NAME = re.compile(r"`(?P<quoted>(?:[^`]|``)*)`|(?<![\w.])[^\W\d](?:\w|[^\x00-\x7f\s])*")
+"""Any text in backticks, within which a backtick is doubled, or a word that is no part of a number."""
+
 
 def as_quantity(given: Quantity | Mapping[str, float]) -> Quantity:
     """Coefficients by signal become the formula of that linear combination."""
     if isinstance(given, str) or callable(given):
         return given
-    if not (isinstance(given, Mapping) and given):
+    if not len(given):
         raise SettingsError(f"{given!r} is no signal. Give a name, a formula, coefficients by name, or a function.")
     for name, coefficient in given.items():
         require_finite(coefficient, f"The coefficient of {name!r}")
-    return " + ".join(f"{coefficient} * `{name}`" for name, coefficient in given.items())
+    return " + ".join(f"{coefficient} * `{str(name).replace('`', '``')}`" for name, coefficient in given.items())
 
 
 def quantity_names(quantities: Iterable[Quantity]) -> dict[Quantity, str]:
@@ -67,13 +74,10 @@ class Formula:
         """From a quantity of the `known` signals."""
         symbols = {name: ca.SX.sym(name) for name in known}
         try:
-            value = ca.SX(_parsed(quantity, symbols) if isinstance(quantity, str) else quantity(symbols))
+            with tracing(repr(quantity)):
+                value = ca.SX(_parsed(quantity, symbols) if isinstance(quantity, str) else quantity(symbols))
         except KeyError as error:
             raise SettingsError(unknown(error.args[0], known, "signal")) from None
-        except GpmpcError:
-            raise
-        except (RuntimeError, NotImplementedError) as error:
-            raise SettingsError(f"{quantity!r} does not give one number from the signals. {USE_CASADI}") from error
         used = {name: symbol for name, symbol in symbols.items() if ca.depends_on(value, symbol)}
         if not (used and value.is_scalar()):
             raise SettingsError(f"{quantity!r} must give one number that depends on some signal. {USE_CASADI}")
@@ -102,24 +106,37 @@ def _parsed(text: str, symbols: Named) -> ca.SX:
         f"+ - * / ** and {', '.join(UNARY | BINARY)}, and put a name that has spaces or signs in `backticks`."
     )
 
+    names: dict[str, str] = {}
+
+    def placeholder(found: re.Match[str]) -> str:
+        # Python would read a signal called True as a constant, and would respell one such as µ.
+        key = f"_{len(names)}"
+        names[key] = found[0] if found["quoted"] is None else found["quoted"].replace("``", "`")
+        return f" {key} "
+
     def value(node: ast.expr) -> ca.SX:
         match node:
-            case ast.Constant(int() | float() as number):
+            case ast.Constant(int() | float() as number) if number <= sys.float_info.max:
                 return ca.SX(float(number))
-            case ast.Name(name) | ast.Constant(str() as name):
-                return symbols[name]
+            case ast.Name(key) if key in names:
+                return symbols[names[key]]
             case ast.UnaryOp(sign, operand) if type(sign) in OPERATORS:
                 return OPERATORS[type(sign)](value(operand))
             case ast.BinOp(left, sign, right) if type(sign) in OPERATORS:
                 return OPERATORS[type(sign)](value(left), value(right))
-            case ast.Call(ast.Name(name), arguments, []):
+            case ast.Call(ast.Name(key), arguments, []) if key in names:
+                name = names[key]
                 require_known([name], UNARY | BINARY, "function")
                 if len(arguments) == 1 + (name in BINARY):
                     return (UNARY | BINARY)[name](*map(value, arguments))
         raise unreadable
 
+    code = NAME.sub(placeholder, text).strip()
+    # Python would skip the rest of the line, as a comment.
+    if "#" in code:
+        raise unreadable
     try:
-        tree = ast.parse(re.sub("`(.*?)`", lambda quoted: repr(quoted[1]), text).strip(), mode="eval")
-    except SyntaxError:
+        tree = ast.parse(code, mode="eval")
+    except (SyntaxError, ValueError, MemoryError):
         raise unreadable from None
     return value(tree.body)
