@@ -1,22 +1,18 @@
 """A user's own equations."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import casadi as ca
 import numpy as np
 
+from gpmpc.arguments import checked
 from gpmpc.data.signals import distinct_names
+from gpmpc.dynamics.integration import ODE, Ranges, RungeKutta, integrating_about
+from gpmpc.dynamics.tracing import Equations, Named, returned_by_name, tracing
 from gpmpc.errors import SettingsError, require_count, require_finite, require_known, unknown
 from gpmpc.symbolic import Array
-
-Named = Mapping[str, ca.SX]
-Equations = Callable[[Named], Named]
-"""From the states, inputs, disturbances and parameters by name, to expressions by name."""
-
-
-USE_CASADI = "Use casadi.sqrt, casadi.fmax, casadi.if_else and the like, not the math module, max or if."
 
 
 def smooth_positive(value: ca.SX, width: float) -> ca.SX:
@@ -24,44 +20,26 @@ def smooth_positive(value: ca.SX, width: float) -> ca.SX:
     return (value + ca.sqrt(value**2 + width**2)) / 2
 
 
-def runge_kutta(rates: Equations, dt: float, substeps: int = 1) -> Equations:
-    """The update that integrates `rates` over `dt` with the classical fourth-order method."""
-    require_count(substeps, "substeps")
-    return _RungeKutta(rates, dt, substeps)
+@checked
+def runge_kutta(rates: Equations, dt: float, substeps: int | None = None) -> Equations:
+    """The update that integrates `rates` over `dt` with the classical fourth-order method.
+
+    By default, `Physics.from_equations` takes as many `substeps` as accuracy needs. A number that you give is kept,
+    or refused if the method is unstable with it.
+    """
+    require_finite(dt, "dt")
+    if substeps is not None:
+        require_count(substeps, "substeps")
+    return RungeKutta(rates, dt, substeps)
 
 
-@dataclass(frozen=True)
-class _RungeKutta:
-    rates: Equations
-    dt: float
-    substeps: int
-
-    def __call__(self, values: Named) -> Named:
-        h = self.dt / self.substeps
-
-        def moved(slopes: Named, time: float) -> Named:
-            return {**values, **{name: values[name] + time * slope for name, slope in slopes.items()}}
-
-        for _ in range(self.substeps):
-            k1 = _by_name(self.rates(values))
-            k2 = self.rates(moved(k1, h / 2))
-            k3 = self.rates(moved(k2, h / 2))
-            k4 = self.rates(moved(k3, h))
-            values = moved({name: k1[name] + 2 * (k2[name] + k3[name]) + k4[name] for name in k1}, h / 6)
-        return values
-
-
-def _by_name(results: Named) -> Named:
-    if not isinstance(results, Mapping):
-        raise SettingsError(f"The equations returned {type(results).__name__}. Return a dict of expressions by name.")
-    return results
-
-
+@checked
 @dataclass(frozen=True, eq=False)
 class Physics:
     """x[k+1] = update(x[k], u[k], d[k], p) and y[k] = readings(x[k], u[k−1], d[k], p), in physical units.
 
-    `states`, `inputs`, `disturbances` and `parameters` map each name to its nominal value.
+    `states`, `inputs`, `disturbances` and `parameters` map each name to its nominal value. `odes` are those that
+    `update` integrates with `runge_kutta`.
     """
 
     states: Mapping[str, float]
@@ -72,8 +50,10 @@ class Physics:
     dt: float
     update: ca.Function = field(repr=False)
     readings: ca.Function = field(repr=False)
+    odes: tuple[ODE, ...] = field(default=(), repr=False)
 
     @classmethod
+    @checked
     def from_equations(
         cls,
         update: Equations,
@@ -90,20 +70,21 @@ class Physics:
         `parameters` are constants that are only guessed. `fit_dynamics(..., physics=)` fits them.
         """
         require_finite(dt, "dt")
-        if dt <= 0 or (isinstance(update, _RungeKutta) and not np.isclose(update.dt, dt)):
+        if dt <= 0 or (isinstance(update, RungeKutta) and not np.isclose(update.dt, dt)):
             raise SettingsError(f"dt is {dt}. It must be positive, and the same as that given to runge_kutta.")
         roles = {"states": states, "inputs": inputs, "disturbances": disturbances or {}, "parameters": parameters or {}}
         symbols = {name: ca.SX.sym(name) for group in distinct_names(**roles) for name in group}
         for name, value in (item for group in roles.values() for item in group.items()):
             require_finite(value, f"The nominal value of {name!r}")
         nominal = [{name: float(value) for name, value in group.items()} for group in roles.values()]
+        point = {name: value for group in nominal for name, value in group.items()}
         try:
-            following, read = _by_name(update(symbols)), _by_name(outputs(symbols))
+            with tracing("The equations"), integrating_about(symbols, point, update) as odes:
+                following = _expressions(update(symbols))
+                read = _expressions(outputs(symbols))
+                updated = update.rates(symbols) if isinstance(update, RungeKutta) else following
         except KeyError as error:
             raise SettingsError(unknown(error.args[0], symbols, "signal in the equations")) from error
-        except RuntimeError as error:
-            raise SettingsError(f"The equations cannot be compiled. {USE_CASADI}") from error
-        updated = update.rates(symbols) if isinstance(update, _RungeKutta) else following
         if missing := [name for name in states if name not in updated]:
             raise SettingsError(f"The update gives no next value for {missing}. Return one for every state.")
         distinct_names(outputs=read, inputs=inputs, disturbances=roles["disturbances"])
@@ -117,9 +98,12 @@ class Physics:
             dt,
             ca.Function("update", arguments, [ca.vcat([following[name] for name in states])], {"cse": True}),
             ca.Function("readings", arguments, [ca.vcat(list(read.values()))]),
+            tuple(odes),
         )
-        if not all(function(*physics.arguments({})).is_regular() for function in (physics.update, physics.readings)):
-            raise SettingsError(f"The equations are not finite at the nominal values. Check those. {USE_CASADI}")
+        if not all(
+            _values(function, physics.arguments({})).is_regular() for function in (physics.update, physics.readings)
+        ):
+            raise SettingsError("The equations fail or are not finite at the nominal values. Check those.")
         return physics
 
     @property
@@ -141,6 +125,23 @@ class Physics:
         """(x, u, d, p) from values by name. What is not named keeps its nominal value."""
         return [ca.vertcat(ca.DM(0, 1), *(values.get(*item) for item in group.items())) for group in self._groups]
 
+    def accurate_within(self, ranges: Ranges) -> "Physics":
+        """The same equations, in enough substeps wherever inputs and disturbances in these ranges take the states."""
+        physics = self
+        for ode in self.odes:
+            substeps = ode.substeps_needed(self._nominal, ranges)
+            if substeps == ode.substeps:
+                continue
+            if not ode.is_whole_update:
+                raise SettingsError(
+                    f"The equations are stiff within the ranges of {', '.join(ranges)}. "
+                    f"Give runge_kutta substeps={substeps}."
+                )
+            finer = replace(ode, substeps=substeps)
+            physics = replace(self, update=self._update_by(finer), odes=(finer,))
+        return physics
+
+    @checked
     def with_parameters(self, **values: float) -> "Physics":
         """The same equations with other values of some parameters."""
         require_known(values, self.parameters, "parameter")
@@ -154,18 +155,21 @@ class Physics:
 
     def fingerprint(self) -> Array:
         """The equations' values at some fixed points about the nominal one, by which a saved model knows them."""
-        nominal = {name: value for group in self._groups for name, value in group.items()}
+        update = self.update
+        # How finely they are integrated does not make them other equations.
+        if self.odes and self.odes[0].is_whole_update and not self.odes[0].is_fixed:
+            update = self._update_by(replace(self.odes[0], substeps=1))
         points = [
             {
                 name: value + 0.05 * point * np.sin(point + at) * (abs(value) or 1)
-                for at, (name, value) in enumerate(nominal.items())
+                for at, (name, value) in enumerate(self._nominal.items())
             }
             for point in range(8)
         ]
         values = [
-            function(*self.arguments(point)).full().ravel()
+            _values(function, self.arguments(point)).full().ravel()
             for point in points
-            for function in (self.update, self.readings)
+            for function in (update, self.readings)
         ]
         return np.nan_to_num(np.concatenate([[self.dt], *values]), posinf=0, neginf=0)
 
@@ -173,6 +177,27 @@ class Physics:
     def _groups(self) -> tuple[Mapping[str, float], ...]:
         return self.states, self.inputs, self.disturbances, self.parameters
 
+    @property
+    def _nominal(self) -> dict[str, float]:
+        return {name: value for group in self._groups for name, value in group.items()}
+
+    def _update_by(self, ode: ODE) -> ca.Function:
+        arguments = self.update.sx_in()
+        following = ode.integrated(ca.vcat(arguments))
+        return ca.Function("update", arguments, [ca.vcat([following[name] for name in self.states])], {"cse": True})
+
     def _bound(self, function: ca.Function) -> ca.Function:
         signals = function.sx_in()[:3]
         return ca.Function(function.name(), signals, [function(*signals, self.arguments({})[3])])
+
+
+def _expressions(results: Named) -> Named:
+    return {name: ca.SX(value) for name, value in returned_by_name(results).items()}
+
+
+def _values(function: ca.Function, arguments: list[ca.DM]) -> ca.DM:
+    """NaN where an integrator or a rootfinder within the function fails."""
+    try:
+        return function(*arguments)
+    except RuntimeError:
+        return ca.DM.nan(function.size1_out(0))

@@ -59,6 +59,7 @@ class Process:
         space.add("inputs", list(physics.inputs.values()))
         space.add("disturbances", self._disturbances[0])
         arguments = [space.symbol(name) for name in ("state", "inputs", "disturbances")]
+        physics = physics.accurate_within(self._ranges())
         self._observe = space.routine(outputs=physics.observe(*arguments))
         self._advance = space.routine(next_state=physics.advance(*arguments))
 
@@ -67,8 +68,11 @@ class Process:
         step, plant = len(self._outputs), self._plant
         self._observe.run()
         outputs = self._space["outputs"].tolist()
-        if not math.isfinite(sum(outputs)):
-            raise GpmpcError(f"The plant {plant.name!r} diverged at step {step}. Check its equations and bounds.")
+        if not math.isfinite(sum(outputs)) or math.isnan(sum(self._space["state"].tolist())):
+            raise GpmpcError(
+                f"The plant {plant.name!r} diverged at step {step}, or an integrator or a rootfinder in its equations "
+                "failed there. Check its equations and bounds."
+            )
         self._outputs.append(outputs)
         healthy = {
             name: outputs[at] + error * (outputs[at] if relative else 1)
@@ -114,6 +118,11 @@ class Process:
             dict(zip(map(target_name, self.targets), self._targets[:steps].T, strict=True)),
         ]
         return pd.DataFrame(self._healthy), pd.concat([pd.DataFrame(part) for part in parts if part], axis=1)
+
+    def _ranges(self) -> dict[str, tuple[float, float]]:
+        """Of the inputs and the disturbances in this run."""
+        courses = zip(self._plant.physics.disturbances, self._disturbances.T, strict=True)
+        return dict(self._plant.bounds) | {name: (course.min(), course.max()) for name, course in courses}
 
     def _react(self, step: int) -> None:
         """What the plant does by itself, once it has been read."""
