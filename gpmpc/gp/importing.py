@@ -1,5 +1,6 @@
 """Taking over a GP that a user trained with GPyTorch."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial, reduce
@@ -7,8 +8,11 @@ from typing import Any
 
 import gpytorch
 import numpy as np
+import pandas as pd
+import torch
 from gpytorch import kernels, likelihoods, means
 
+from gpmpc.arguments import checked
 from gpmpc.data.signals import Signals, distinct_names
 from gpmpc.errors import DataError, SettingsError, require_count
 from gpmpc.gp.conditioning import condition_compressed, condition_exactly
@@ -21,13 +25,20 @@ UNUSED = 1e100
 
 SUPPORTED = "RBFKernel, MaternKernel with nu 1.5 or 2.5, RQKernel and LinearKernel, scaled, added or multiplied"
 
+COMPARED_ROWS = 500
+"""Predictions are compared on at most this many training rows, so that a large GP is as quick to check."""
 
+
+@checked
 def from_gpytorch(model: Any, *, inputs: Sequence[str], target: str = "target", max_basis: int | None = None) -> GP:
     """The same GP as `fit_gp` returns, from a user's exact GP. The user's object is left as it was.
 
+    It is accepted only if it predicts as the user's does: at the data, between them and beyond them.
+
     Args:
         model: An `ExactGP` with a Gaussian likelihood, one zero or constant mean, and one supported kernel.
-        inputs: A name for each column of its training inputs. They keep the units that it was trained in.
+            A BoTorch model may also have `Normalize` and `Standardize`, or other transforms that only scale and shift.
+        inputs: A name for each column of its training inputs. They keep the units in which it takes them.
         target: A name for what it predicts.
         max_basis: Compress it to at most this many points, as `fit_gp` does. By default it stays exact.
     """
@@ -35,22 +46,51 @@ def from_gpytorch(model: Any, *, inputs: Sequence[str], target: str = "target", 
     if not isinstance(model, gpytorch.models.ExactGP):
         raise SettingsError(f"{type(model).__name__} is not supported. Give a gpytorch.models.ExactGP.")
     _require_type(model.likelihood, [likelihoods.GaussianLikelihood])
+    # In this mode, BoTorch holds the training data as its transforms leave them.
+    model = copy.deepcopy(model).cpu().double().eval()
     points, targets = _training_data(model, names)
     mean = _only_child(model, means.Mean)
     _require_type(mean, [means.ConstantMean, means.ZeroMean])
     offset = _array(mean.constant).item() if isinstance(mean, means.ConstantMean) else 0.0
     kernel = _kernel(_only_child(model, kernels.Kernel), np.arange(len(names)), len(names))
-    _require_plain_forward(model, kernel, offset, points)
+    noise = _array(model.likelihood.noise).item()
 
     # Distances lose their digits far from the origin, but a linear kernel depends on where that is.
     center = np.zeros(len(names)) if "linear" in str(kernel) else points.mean(axis=0)
-    signals = Signals(names, center, np.ones(len(names)), points.min(axis=0), points.max(axis=0))
-    predicted = Signals((target,), *np.array([[offset], [1.0], [targets.min()], [targets.max()]]))
-    arguments = kernel, _array(model.likelihood.noise).item(), points - center, targets - offset
+    signals = _signals(names, points, center, getattr(model, "input_transform", None))
+    predicted = _signals((target,), targets[:, None], np.array([offset]), getattr(model, "outcome_transform", None))
+    centred = points - center
+    residuals = targets - offset
+
+    rows = np.random.default_rng(0).permutation(len(points))[:COMPARED_ROWS]
+    model.set_train_data(model.train_inputs[0][rows], model.train_targets[rows], strict=False)
+    sample = GP(signals, predicted, condition_exactly(kernel, noise, centred[rows], residuals[rows]))
+    _require_same_predictions(model, sample, _test_points(signals, signals.unscale(centred[rows])))
+
     if max_basis is None:
-        return GP(signals, predicted, condition_exactly(*arguments))
+        return GP(signals, predicted, condition_exactly(kernel, noise, centred, residuals))
     require_count(max_basis, "max_basis")
-    return GP(signals, predicted, condition_compressed(*arguments, max_basis))
+    return GP(signals, predicted, condition_compressed(kernel, noise, centred, residuals, max_basis))
+
+
+def _signals(names: tuple[str, ...], values: Array, center: Array, transform: Any) -> Signals:
+    """Signals whose internal units are those of the kernel, less `center`. `transform` is BoTorch's."""
+    if transform is None:
+        return Signals(names, center, np.ones(len(names)), values.min(axis=0), values.max(axis=0))
+    unsupported = SettingsError(
+        f"{type(transform).__name__} is not supported. Use Normalize and Standardize, which only scale and shift."
+    )
+    internal = np.vstack([center, center + 1, values])
+    try:
+        physical = transform.untransform(torch.tensor(internal))
+    except (AttributeError, NotImplementedError):
+        raise unsupported from None
+    # An outcome's transform also returns a variance.
+    physical = _array(physical[0] if isinstance(physical, tuple) else physical)
+    signals = Signals(names, physical[0], physical[1] - physical[0], physical[2:].min(axis=0), physical[2:].max(axis=0))
+    if not (np.abs(signals.unscale(internal - center) - physical) <= 1e-6 * np.ptp(physical, axis=0)).all():
+        raise unsupported
+    return signals
 
 
 def _training_data(model: Any, names: Sequence[str]) -> tuple[Array, Array]:
@@ -68,14 +108,15 @@ def _training_data(model: Any, names: Sequence[str]) -> tuple[Array, Array]:
     return points, targets
 
 
-def _kernel(module: Any, active: np.ndarray, count: int) -> Kernel:
-    """`active` are the columns that reach this module."""
-    # A scaled kernel copies its base's columns, and calls it without selecting them again.
-    if type(module) is kernels.ScaleKernel:
-        return _scaled(_kernel(module.base_kernel, active, count), _array(module.outputscale).item())
+def _kernel(module: Any, active: np.ndarray, count: int, *, selects: bool = True) -> Kernel:
+    """`active` are the columns that reach this module. If it `selects`, it takes its `active_dims` of them."""
+    if selects and module.active_dims is not None:
+        active = active[_array(module.active_dims).astype(int)]
+    if type(module) is kernels.ScaleKernel and module.outputscale.numel() == 1:
+        # It calls its base's `forward`, which selects no columns.
+        return _scaled(_kernel(module.base_kernel, active, count, selects=False), _array(module.outputscale).item())
     if len(module.batch_shape):
         raise SettingsError(f"A batch of {type(module).__name__} is not supported. Give one GP for each target.")
-    active = active if module.active_dims is None else active[_array(module.active_dims).astype(int)]
 
     def by_input(values: Any, otherwise: float) -> Array:
         spread = np.full(count, otherwise)
@@ -109,14 +150,35 @@ def _scaled(kernel: Kernel, factor: float) -> Kernel:
             return replace(kernel, variance=factor * kernel.variance)
 
 
-def _require_plain_forward(model: Any, kernel: Kernel, offset: float, points: Array) -> None:
-    """A `forward` that transforms its inputs or its output would be lost without a word."""
-    prior, ours = model.forward(model.train_inputs[0][:20]), kernel(points[:20], points[:20].T)
-    # The tolerance allows for a model in float32.
-    same_covariance = np.allclose(_array(prior.covariance_matrix), ours, rtol=0, atol=1e-3 * ours.max())
-    if not (same_covariance and np.allclose(_array(prior.mean), offset)):
+def _test_points(signals: Signals, rows: Array) -> Array:
+    """Some training rows, points within their ranges, and points up to twice those ranges' widths beyond them."""
+    rng = np.random.default_rng(0)
+    widths = np.where(signals.high > signals.low, signals.high - signals.low, signals.spread)
+    shares = np.vstack([rng.uniform(-reach, 1 + reach, (60, len(signals))) for reach in (0, 0.3, 2)])
+    # A length scale can be far shorter than the data's spacing.
+    near = rows[:60] + 10 ** rng.uniform(-4, -1, (len(rows[:60]), 1)) * widths * rng.normal(size=rows[:60].shape)
+    return np.vstack([rows[:100], near, signals.low + shares * widths])
+
+
+def _require_same_predictions(model: Any, gp: GP, points: Array) -> None:
+    """Whatever else the model does, in its `forward` or in a transform, would be lost without a word."""
+    # By default GPyTorch approximates the solves of larger GPs.
+    with torch.no_grad(), gpytorch.settings.fast_computations(False, False, False):
+        given = torch.tensor(points)
+        theirs = model.posterior(given) if hasattr(model, "posterior") else model(given)
+        mean = _array(theirs.mean).ravel()
+        variance = _array(theirs.variance).ravel()
+    ours = gp.predict(pd.DataFrame(points, columns=list(gp.inputs.names)))
+    stds = np.sqrt(variance + gp.noise_std**2)
+    # The second term allows for rounding, where the noise is tiny.
+    tolerance = 1e-3 * stds + 1e-4 * np.ptp(mean)
+    difference = np.maximum(np.abs(ours["mean"].to_numpy() - mean), np.abs(ours["std"].to_numpy() - stds))
+    if not (difference <= tolerance).all():
+        worst = np.argmax(difference / tolerance)
         raise SettingsError(
             f"{type(model).__name__}.forward does more than apply its mean and its kernel, which is not supported. "
+            f"It predicts {mean[worst]:.4g} ± {stds[worst]:.3g} where "
+            f"those alone give {ours['mean'].iloc[worst]:.4g} ± {ours['std'].iloc[worst]:.3g}. "
             "Transform the data before training instead."
         )
 

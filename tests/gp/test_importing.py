@@ -29,6 +29,46 @@ class Warped(Exact):
         return super().forward(2 * x)
 
 
+class Clamped(Exact):
+    """Plain at every training row."""
+
+    def forward(self, x):
+        return super().forward(x.clamp(self.train_inputs[0].min(), self.train_inputs[0].max()))
+
+
+class Offset(Exact):
+    def __call__(self, x):
+        return super().__call__(x) + 1.0
+
+
+class Affine(torch.nn.Module):
+    def __init__(self, offset, scale):
+        super().__init__()
+        self.offset = torch.tensor(offset, dtype=torch.float64)
+        self.scale = torch.tensor(scale, dtype=torch.float64)
+
+    def untransform(self, values):
+        return self.offset + self.scale * values
+
+
+class Exponential(torch.nn.Module):
+    def untransform(self, values):
+        return values.exp(), None
+
+
+class Transformed(Exact):
+    """Has what BoTorch's models have: transformed training data, the transforms, and `posterior`."""
+
+    def __init__(self, kernel, outcome_transform):
+        super().__init__(kernel)
+        self.input_transform = Affine([30.0, 0.0, -5.0], [40.0, 1.0, 0.01])
+        self.outcome_transform = outcome_transform
+
+    def posterior(self, x):
+        latent = self.eval()((x - self.input_transform.offset) / self.input_transform.scale)
+        return latent * self.outcome_transform.scale.item() + self.outcome_transform.offset.item()
+
+
 @pytest.mark.parametrize(
     "kernel",
     [
@@ -38,6 +78,8 @@ class Warped(Exact):
         kernels.ScaleKernel(kernels.RQKernel() + kernels.LinearKernel(active_dims=[1])),
         kernels.ScaleKernel(kernels.RBFKernel(active_dims=[0]) * kernels.LinearKernel(ard_num_dims=3))
         + kernels.RBFKernel(),
+        kernels.ScaleKernel(kernels.RBFKernel(ard_num_dims=2), active_dims=[2, 0]),
+        kernels.ScaleKernel(kernels.RBFKernel(active_dims=[1]) + kernels.LinearKernel(), active_dims=[2, 0]),
     ],
 )
 def test_imported_gp_predicts_as_gpytorch_does(kernel):
@@ -51,6 +93,15 @@ def test_imported_gp_predicts_as_gpytorch_does(kernel):
     assert_allclose(predicted["std"], theirs.stddev.detach(), atol=1e-8)
 
 
+@pytest.mark.parametrize("kernel", [kernels.RBFKernel(), kernels.RBFKernel() + kernels.LinearKernel()])
+def test_transforms_that_scale_and_shift_are_taken_over(kernel):
+    model = Transformed(kernel, Affine(68.0, 7.0))
+    points = model.input_transform.untransform(torch.tensor(NEW[INPUTS].to_numpy()))
+    predicted = gpmpc.from_gpytorch(model, inputs=INPUTS).predict(pd.DataFrame(points.numpy(), columns=INPUTS))
+    assert_allclose(predicted["mean"], model.posterior(points).mean.detach(), atol=1e-7)
+    assert_allclose(predicted["latent_std"], model.posterior(points).stddev.detach(), atol=1e-7)
+
+
 @pytest.mark.parametrize(
     ("model", "message"),
     [
@@ -61,6 +112,10 @@ def test_imported_gp_predicts_as_gpytorch_does(kernel):
         (Exact(kernels.RBFKernel(batch_shape=torch.Size([2]))), "batch of RBFKernel"),
         (Exact(kernels.RBFKernel(), x=LOG[["a", "b"]]), "3 are named"),
         (Warped(kernels.RBFKernel()), "Warped.forward does more"),
+        (Warped(kernels.RBFKernel(), x=LOG[INPUTS][:3].iloc[np.arange(60) // 20]), "Warped.forward does more"),
+        (Clamped(kernels.RBFKernel()), "Clamped.forward does more"),
+        (Offset(kernels.RBFKernel()), "Offset.forward does more"),
+        (Transformed(kernels.RBFKernel(), Exponential()), "Exponential is not supported"),
         (kernels.RBFKernel(), "RBFKernel is not supported. Give a gpytorch.models.ExactGP"),
     ],
 )
