@@ -29,6 +29,7 @@ MEMORY = Limit(200, "lags or states for a signal", "Choose a longer step with dt
 DEAD_TIME = Limit(500, "steps of dead time", "Choose a longer step with dt.")
 BASIS = Limit(10_000, "basis points", "Give a smaller max_basis.")
 HORIZON = Limit(1000, "steps in a horizon", "Fit the model with a longer step.")
+RESPONSE = Limit(10_000, "steps in a step response", "Ask for fewer, or fit the model with a longer step.")
 STEPS = Limit(5_000_000, "steps in a run", "Make several shorter runs.")
 RUNS = Limit(1_000_000, "runs in a study", "Use fewer seeds, or a smaller sweep.")
 SWEEP = Limit(10_000, "points in a sweep", "Sweep fewer values.")

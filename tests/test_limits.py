@@ -40,6 +40,7 @@ for job in [
     lambda: gpmpc.fit_dynamics(log, **roles, delays={"v1": 10**9}),
     lambda: gpmpc.NMPC(tank.oracle_model(["h1"]), horizon=10**9, objective=[gpmpc.Track("h1", 13)]),
     lambda: gpmpc.simulate(tank, gpmpc.Fixed({}), steps=10**12),
+    lambda: gpmpc.step_responses(tank.oracle_model(["h1"]), steps=10**9),
     lambda: gpmpc.excite(tank, rows=10**12),
     lambda: gpmpc.sobol(lambda x: x.a, {"a": (0, 1)}, samples=10**10),
     lambda: gpmpc.run_study(gpmpc.Study(**study), seeds=10**9),

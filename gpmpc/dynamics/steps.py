@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from gpmpc.arguments import checked
 from gpmpc.dynamics.forecast import Forecaster
 from gpmpc.dynamics.model import Model
 from gpmpc.errors import require_count
+from gpmpc.limits import RESPONSE
 
 STARTS = {"low": -1.0, "middle": -0.25, "high": 0.5}
 """Where a step begins, in standard deviations from the signal's mean. It is half of one in size."""
@@ -13,6 +15,7 @@ STARTS = {"low": -1.0, "middle": -0.25, "high": 0.5}
 RUNAWAY = 1e3
 
 
+@checked
 def step_responses(model: Model, steps: int = 40) -> pd.DataFrame:
     """How far each output (columns) has moved, per unit of a step in one input or disturbance.
 
@@ -20,6 +23,7 @@ def step_responses(model: Model, steps: int = 40) -> pd.DataFrame:
     signals stay at their means. Responses that differ with the start show a nonlinearity.
     """
     require_count(steps, "steps")
+    RESPONSE.require(steps)
     forecaster, signals, responses = Forecaster(model), model.signals, {}
     for position in range(len(model.outputs), len(signals)):
         for start, level in STARTS.items():
