@@ -7,7 +7,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from gpmpc.control.formulas import Quantity, as_quantity
+from gpmpc.arguments import checked
+from gpmpc.control.formulas import GivenQuantity, as_quantity
 from gpmpc.errors import SettingsError, require_count, require_finite, require_known
 from gpmpc.symbolic import Array
 
@@ -20,6 +21,7 @@ MEASURES: dict[str, Callable[[float], float]] = {
 """From a risk, to a back-off in standard deviations."""
 
 
+@checked
 @dataclass(frozen=True)
 class Chance:
     """A reading, noise included, may lie outside its limits in a share `risk` of the steps.
@@ -30,7 +32,7 @@ class Chance:
             With `"cvar"`, the mean of that share of worst readings keeps the limit.
     """
 
-    signal: Quantity
+    signal: GivenQuantity
     lower: float | None = None
     upper: float | None = None
     risk: float = 0.05
@@ -70,6 +72,7 @@ class Chance:
         return np.any([sign * (values - limit) > 0 for sign, limit in self.sides], axis=0)
 
 
+@checked
 @dataclass(frozen=True)
 class Joint:
     """One risk for several limits: that any of them is crossed within a stretch of `steps` steps.
@@ -82,8 +85,8 @@ class Joint:
     steps: int = 1
 
     def __post_init__(self) -> None:
-        members = tuple(self.members) if isinstance(self.members, Iterable) else ()
-        if not (members and all(isinstance(member, Chance) for member in members)):
+        members = tuple(self.members)
+        if not members:
             raise SettingsError(f"A joint risk needs a list of Chance limits, but got {self.members!r}.")
         object.__setattr__(self, "members", members)
         _require_risk(self.risk, "The joint risk")

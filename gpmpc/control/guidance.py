@@ -1,12 +1,14 @@
 """Priorities and couplings as plain data, which a user can read, edit and save."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 
+from gpmpc.arguments import checked
 from gpmpc.data.documents import read_document
 from gpmpc.data.files import PathLike, write_atomically
 from gpmpc.errors import ArchiveError, SettingsError, require_finite
@@ -14,6 +16,7 @@ from gpmpc.errors import ArchiveError, SettingsError, require_finite
 FORMAT, VERSION = "gpmpc guidance", 1
 
 
+@checked
 @dataclass
 class Coupling:
     """Two signals whose joint moves are limited: |Δa| / A + |Δb| / B ≤ 1 at each step.
@@ -56,6 +59,7 @@ class Coupling:
         )
 
 
+@checked
 @dataclass
 class Envelope:
     """Keeps a weighted sum of signals between the ends that the data reached."""
@@ -83,6 +87,7 @@ class Envelope:
         return " ≤ ".join(filter(None, [lower, total, upper]))
 
 
+@checked
 @dataclass(eq=False, repr=False)
 class Guidance:
     """What `gpmpc.guidance` finds, and `NMPC(guidance=...)` applies.
@@ -94,7 +99,7 @@ class Guidance:
             taken for a misspelling.
     """
 
-    priority: pd.Series
+    priority: Annotated[pd.Series, Mapping[str, float]]
     couplings: list[Coupling] = field(default_factory=list)
     envelopes: list[Envelope] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -124,6 +129,7 @@ class Guidance:
         for envelope in self.envelopes:
             envelope.check()
 
+    @checked
     def save(self, path: PathLike) -> None:
         """Write it as JSON, which a text editor can change."""
         self.check()
@@ -131,13 +137,15 @@ class Guidance:
         write_atomically(path, json.dumps(content, indent=2, ensure_ascii=False, default=float).encode())
 
     @classmethod
+    @checked
     def load(cls, path: PathLike) -> "Guidance":
         """The inverse of `save`."""
         try:
             content = read_document(path, FORMAT, VERSION)
-            guide = cls(**{key: value for key, value in content.items() if key not in ("format", "version")})
-            guide.couplings = [Coupling(**_with_pairs(each)) for each in content.get("couplings", [])]
-            guide.envelopes = [Envelope(**each) for each in content.get("envelopes", [])]
+            fields = {key: value for key, value in content.items() if key not in ("format", "version")}
+            fields["couplings"] = [Coupling(**_with_pairs(each)) for each in content.get("couplings", [])]
+            fields["envelopes"] = [Envelope(**each) for each in content.get("envelopes", [])]
+            guide = cls(**fields)
             guide.check()
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
             raise ArchiveError(f"Cannot read {path} as guidance: {error}") from error

@@ -10,7 +10,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from gpmpc.control.formulas import Quantity, as_quantity
+from gpmpc.arguments import checked
+from gpmpc.control.formulas import GivenQuantity, Quantity, as_quantity
 from gpmpc.control.quantities import Quantities
 from gpmpc.data.signals import Signals
 from gpmpc.dynamics.model import Model
@@ -35,11 +36,12 @@ class _Weighted:
         return 1.0 if self.weight is None else self.weight * spread**self.power
 
 
+@checked
 @dataclass(frozen=True)
 class Track(_Weighted):
     """weight × (signal − target)²."""
 
-    signal: Quantity
+    signal: GivenQuantity
     target: float
     weight: float | None = None
     power: ClassVar[int] = 2
@@ -53,6 +55,7 @@ class Track(_Weighted):
         return (values - self.target) ** 2
 
 
+@checked
 @dataclass(frozen=True)
 class Move(_Weighted):
     """weight × (change of an input since the step before)²."""
@@ -68,7 +71,7 @@ class Move(_Weighted):
 
 @dataclass(frozen=True)
 class _Priced(_Weighted):
-    signal: Quantity
+    signal: GivenQuantity
     weight: float | None = None
     power: ClassVar[int] = 1
     sign: ClassVar[float]
@@ -78,18 +81,21 @@ class _Priced(_Weighted):
         return self.sign * values
 
 
+@checked
 class Minimize(_Priced):
     """weight × signal."""
 
     sign = 1.0
 
 
+@checked
 class Maximize(_Priced):
     """−weight × signal."""
 
     sign = -1.0
 
 
+@checked
 @dataclass(frozen=True)
 class Variance(_Weighted):
     """weight × the variance that the model's own uncertainty gives an output. A negative weight rewards exploring."""

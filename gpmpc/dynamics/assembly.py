@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gpmpc.arguments import checked
 from gpmpc.data.signals import Signals, distinct_names
 from gpmpc.dynamics.account import Account, origin_of
 from gpmpc.dynamics.lagged import LaggedModel
@@ -15,6 +16,7 @@ from gpmpc.gp.regression import GP
 from gpmpc.symbolic import Array
 
 
+@checked
 def dynamics_from_gps(
     gps: Mapping[str, GP], *, inputs: Sequence[str], disturbances: Sequence[str] = (), predicts: str, dt: float = 1.0
 ) -> LaggedModel:
@@ -28,7 +30,7 @@ def dynamics_from_gps(
         predicts: `"next"` if a GP gives its output's next value, or `"change"` if it gives the step to that.
         dt: The time of one step.
     """
-    if not (isinstance(gps, Mapping) and gps and all(isinstance(gp, GP) for gp in gps.values())):
+    if not gps:
         raise SettingsError("Give the GPs in a dict by output, each from from_gpytorch or fit_gp.")
     roles = distinct_names(outputs=gps, inputs=inputs, disturbances=disturbances)
     if not roles[1]:

@@ -7,6 +7,7 @@ import casadi as ca
 import numpy as np
 import pandas as pd
 
+from gpmpc.arguments import checked
 from gpmpc.data.signals import signal_values
 from gpmpc.dynamics.calibration import REFERENCE, Calibration, gaussian_width
 from gpmpc.dynamics.estimator import Estimator
@@ -42,6 +43,7 @@ class Forecast:
         """The calibrated standard deviation: that of the Gaussian with the same 90 % interval."""
         return self._half_width(REFERENCE) / float(gaussian_width(REFERENCE))
 
+    @checked
     def interval(self, coverage: float = 0.9) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The lower and upper ends of the band that held this share of held-out readings, at each step ahead."""
         if not 0 < coverage < 1:

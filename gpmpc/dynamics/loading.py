@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from gpmpc.arguments import checked
 from gpmpc.data.archive import Tree, read_archive
 from gpmpc.data.files import PathLike
 from gpmpc.dynamics.hybrid import HybridModel
@@ -13,6 +14,7 @@ from gpmpc.dynamics.statespace import StateSpaceModel
 from gpmpc.gp.regression import GP
 
 
+@checked
 def load(path: PathLike, *, physics: Physics | None = None) -> Any:
     """The GP or dynamic model that `save` wrote. This runs no code from the file, and needs no torch.
 

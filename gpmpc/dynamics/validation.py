@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from gpmpc.arguments import checked
 from gpmpc.dynamics.forecast import Forecast, Forecaster
 from gpmpc.dynamics.logs import records_for
 from gpmpc.dynamics.model import Model
@@ -62,6 +63,7 @@ class Validation:
         return sorted({1, (len(self.rmse) + 1) // 2, len(self.rmse)})
 
 
+@checked
 def validate(model: Model, log: pd.DataFrame, *, start: int = 1, horizon: int = 20) -> Validation:
     """Forecast the rows of `log` from position `start` on, given the logged inputs and disturbances.
 

@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from gpmpc.arguments import checked
 from gpmpc.control.actuators import Bounds
 from gpmpc.control.guidance import Coupling, Envelope, Guidance
 from gpmpc.data.signals import distinct_names
@@ -20,6 +21,7 @@ TOGETHER, UNVISITED = 0.7, 0.15
 """Inputs that are so correlated get an envelope. A side of it must cut so much off the box's diagonal."""
 
 
+@checked
 def guidance(
     model: GP | Model,
     log: Logs | None = None,

@@ -7,6 +7,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from gpmpc.arguments import checked
 from gpmpc.control.actuators import Bounds
 from gpmpc.errors import DataError, SettingsError, require_count
 from gpmpc.explain.horizon import START, HorizonSurface
@@ -58,6 +59,7 @@ class Sobol:
         return "\n".join([f"Sobol indices of {self.output}, which varies by {self.std:.3g}", *tables, *self.warnings])
 
 
+@checked
 def sobol(
     subject: Subject,
     bounds: Bounds | None = None,

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import shap
 
+from gpmpc.arguments import checked
 from gpmpc.data.signals import signal_values
 from gpmpc.dynamics.logs import latest_record
 from gpmpc.dynamics.model import Model
@@ -19,6 +20,7 @@ DYNAMIC_BACKGROUND = 100
 """A dynamic model's background is a whole log, which the estimator needs. So many of its rows are then used."""
 
 
+@checked
 def shapley(
     subject: Subject,
     frame: pd.DataFrame,
@@ -54,6 +56,7 @@ def shapley(
     return _explained(surface, rows, frame.index, others, output, interactions, seed)
 
 
+@checked
 def explain_forecast(
     model: Model, past: pd.DataFrame, background: Logs, *, output: str | None = None, horizon: int = 20
 ) -> shap.Explanation:

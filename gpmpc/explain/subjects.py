@@ -17,8 +17,6 @@ def surface_of(subject: Subject, log: Logs | None, horizon: int, factors: Sequen
         return GPSurface(subject, log)
     if isinstance(subject, Model):
         return HorizonSurface(subject, log, horizon)
-    if not callable(subject):
-        raise SettingsError(f"Cannot explain a {type(subject).__name__}. Give a GP, a dynamic model or a function.")
     if not factors:
         raise SettingsError("A function's inputs are not known. Give bounds for each of them, by name.")
     return FunctionSurface(subject, factors, log)

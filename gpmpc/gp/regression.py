@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from gpmpc.arguments import checked
 from gpmpc.data.archive import Tree, write_archive
 from gpmpc.data.files import PathLike
 from gpmpc.data.signals import Signals, distinct_names, signal_values
@@ -66,6 +67,7 @@ class GP:
             f"{self.posterior.compression_error:.2g} standard deviations"
         )
 
+    @checked
     def save(self, path: PathLike) -> None:
         """Write the GP to a file that `gpmpc.load` opens."""
         write_archive(path, "gp", asdict(self))
@@ -79,6 +81,7 @@ class GP:
         return f"GP on {', '.join(map(str, self.inputs.names))}\n  {self.summary()}"
 
 
+@checked
 def fit_gp(
     log: pd.DataFrame,
     *,

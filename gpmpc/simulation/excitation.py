@@ -5,11 +5,12 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
+from gpmpc.arguments import checked
 from gpmpc.control.actuators import Bounds, checked_bounds
 from gpmpc.errors import SettingsError, require_count, require_known
 from gpmpc.limits import STEPS
 from gpmpc.simulation.loop import simulate
-from gpmpc.simulation.plant import Plant, require_plant
+from gpmpc.simulation.plant import Plant
 from gpmpc.simulation.run import Run
 from gpmpc.simulation.scenarios import Scenario, random_stream
 from gpmpc.symbolic import Array
@@ -43,6 +44,7 @@ SIGNALS: dict[str, Callable[[int, Hold, np.random.Generator], Array]] = {
 }
 
 
+@checked
 def excite(
     plant: Plant,
     *,
@@ -65,7 +67,6 @@ def excite(
         seed: Fixes the signals, the disturbances and the noise.
         scenario: As in `simulate`.
     """
-    require_plant(plant)
     require_count(rows, "rows")
     STEPS.require(rows)
     require_known([signal], [*SIGNALS, "operator"], "excitation signal")

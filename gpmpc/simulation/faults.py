@@ -4,11 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from gpmpc.arguments import checked
 from gpmpc.errors import SettingsError, require_finite, require_known
 
 KINDS = ("bias", "drift", "gain", "stuck", "dead")
 
 
+@checked
 @dataclass(frozen=True)
 class Fault:
     """A sensor's or an actuator's, from `start` until `end` in the plant's time.

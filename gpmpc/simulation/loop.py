@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 import numpy as np
 import pandas as pd
 
+from gpmpc.arguments import checked
 from gpmpc.control.actuators import Bounds, checked_bounds, checked_rate, within_limits
 from gpmpc.control.chance import Constraint
 from gpmpc.control.objective import Term
@@ -14,12 +15,13 @@ from gpmpc.control.readings import by_name, merged_inputs
 from gpmpc.dynamics.model import Model
 from gpmpc.errors import SettingsError, require_count, require_known
 from gpmpc.limits import STEPS
-from gpmpc.simulation.plant import Plant, require_plant
+from gpmpc.simulation.plant import Plant
 from gpmpc.simulation.process import Process
 from gpmpc.simulation.run import Run, predicted_names
 from gpmpc.simulation.scenarios import Scenario
 
 
+@checked
 def simulate(
     plant: Plant,
     controller: Controller | Policy,
@@ -51,7 +53,6 @@ def simulate(
         reveal: Tell the controller every disturbance, the true state and each assay at once, as `oracle_model` needs.
         each_step: Called before every step.
     """
-    require_plant(plant)
     require_count(steps, "steps")
     STEPS.require(steps)
     physics, controller = plant.physics, as_controller(controller)

@@ -4,10 +4,12 @@ import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from gpmpc.arguments import checked
 from gpmpc.control.actuators import Bounds, checked_bounds
 from gpmpc.control.protocol import Controller, Readings
 from gpmpc.dynamics.firstprinciples import PhysicsModel
@@ -16,6 +18,7 @@ from gpmpc.errors import SettingsError, require_known
 from gpmpc.simulation.scenarios import Scenario
 
 
+@checked
 @dataclass(frozen=True, eq=False)
 class Plant:
     """A run starts from the nominal state and inputs of `physics`.
@@ -82,6 +85,7 @@ class Plant:
         """The names under which `simulate(..., reveal=True)` tells the true states."""
         return tuple(f"state:{name}" for name in self.physics.states)
 
+    @checked
     def oracle_model(self, outputs: Sequence[str], scenario: str | Scenario | None = None) -> PhysicsModel:
         """A scenario's true equations with perfect sensors on all states: the best that any model could be."""
         require_known(outputs, self.noise, "output")
@@ -94,12 +98,14 @@ class Plant:
         noise |= dict.fromkeys(self.state_readings, 0.0)
         return PhysicsModel(physics.with_outputs_for_states(self.state_readings), noise)
 
-    def physics_with(self, parameters: Mapping[str, float]) -> Physics:
+    @checked
+    def physics_with(self, parameters: Mapping[str, Any]) -> Physics:
         """The equations under a scenario's parameters."""
         if not parameters:
             return self.physics
         return (self.rebuild or self.physics.with_parameters)(**parameters)
 
+    @checked
     def operator_for(self, seed: int, **options: object) -> Controller:
         """The plant's operator, with this seed's whims."""
         if self.operator is None:
@@ -107,6 +113,7 @@ class Plant:
         require_known(options, list(inspect.signature(self.operator).parameters)[1:], "option of the operator")
         return self.operator(seed, **options)
 
+    @checked
     def scenario(self, choice: str | Scenario | None) -> Scenario:
         """The scenario of this name, the one given, or the default."""
         if not isinstance(choice, Scenario):
@@ -122,9 +129,3 @@ class Plant:
             known = inspect.signature(self.rebuild).parameters if self.rebuild else self.physics.parameters
             require_known(choice.parameters, list(known), "parameter")
         return choice
-
-
-def require_plant(plant: object) -> None:
-    """Refuse anything but a `Plant`."""
-    if not isinstance(plant, Plant):
-        raise SettingsError(f"Expected a Plant, but got {plant!r}. For an installed one, use gpmpc.load_plant(name).")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from gpmpc.arguments import checked
 from gpmpc.control.chance import Constraint, limits_in
 from gpmpc.control.formulas import Formula, Quantity, quantity_names
 from gpmpc.control.objective import Term, Track
@@ -94,6 +95,7 @@ class Run:
         """What each quantity of the objective and the constraints is called."""
         return quantity_names(part.signal for part in (*limits_in(self.constraints), *self.objective))
 
+    @checked
     def values(self, quantity: Quantity, *, true: bool = False) -> Array:
         """A signal or a formula at each step, as read or `true`. A formula takes the inputs that led up to a step."""
         physics = self.plant.physics
@@ -110,6 +112,7 @@ class Run:
         moved = self.frame.get(target_name(self.names[term.signal]))
         return np.full(len(self.frame), term.target) if moved is None else moved.to_numpy()
 
+    @checked
     def crossings(self, constraint: Constraint, *, true: bool = False) -> np.ndarray:
         """Whether the event that a constraint risks happened: in each step, or in each of a `Joint`'s stretches."""
         crossed = np.any([each.violated(self.values(each.signal, true=true)) for each in constraint.members], axis=0)

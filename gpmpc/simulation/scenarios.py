@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from scipy.signal import lfilter
 
+from gpmpc.arguments import checked
 from gpmpc.errors import SettingsError, require_at_least, require_count
 from gpmpc.simulation.faults import Fault
 from gpmpc.symbolic import Array
@@ -15,6 +17,7 @@ Course = Callable[[Array, np.random.Generator], Array]
 """From a run's evenly spaced times, to a disturbance's value at each."""
 
 
+@checked
 @dataclass(frozen=True)
 class Drift:
     """A first-order autoregressive wander about `mean`, cut off at `clip` standard deviations.
@@ -35,6 +38,7 @@ class Drift:
         return self.mean + self.std * np.clip(lfilter([1], [1, -memory], shocks), -self.clip, self.clip)
 
 
+@checked
 @dataclass(frozen=True)
 class Steps:
     """`first`, and then each value of `changes` from its time on."""
@@ -49,6 +53,7 @@ class Steps:
         return values
 
 
+@checked
 @dataclass(frozen=True)
 class Ramp:
     """A straight line from `first` at the time `start` to `last` at the time `end`, and level outside."""
@@ -66,6 +71,7 @@ class Ramp:
         return np.interp(times, [self.start, self.end], [self.first, self.last])
 
 
+@checked
 @dataclass(frozen=True, eq=False)
 class Replay:
     """Recorded values, one per step. A longer run goes back through them, so that it meets no jump."""
@@ -76,6 +82,7 @@ class Replay:
         return np.pad(self.values, (0, len(times)), mode="symmetric")[: len(times)]
 
 
+@checked
 @dataclass(frozen=True)
 class Assay:
     """A sample is taken every `period`, and its reading arrives `delay` later. Both are in the plant's time."""
@@ -92,6 +99,7 @@ class Assay:
         return max(round(self.period / dt), 1), round(self.delay / dt)
 
 
+@checked
 @dataclass(frozen=True)
 class Scenario:
     """The conditions of a run.
@@ -113,7 +121,7 @@ class Scenario:
     assays: Mapping[str, Assay] = field(default_factory=dict)
     input_gains: Mapping[str, Course] = field(default_factory=dict)
     targets: Mapping[str, Course] = field(default_factory=dict)
-    parameters: Mapping[str, float] = field(default_factory=dict)
+    parameters: Mapping[str, Any] = field(default_factory=dict)
     faults: Sequence[Fault] = ()
 
     def __post_init__(self) -> None:

@@ -91,8 +91,8 @@ def test_saved_guidance_can_be_edited_and_read_back(tmp_path):
     [
         (Guidance({"jg": 1.0}, analysed=["jg"]), "has none of these"),
         (Guidance({"U0": 1.0, "u1": 0.1}), "Did you mean 'u0'"),
-        (Guidance([1.0, 2.0]), "Unknown input or output in the guidance"),
-        (Guidance(EQUAL, [Coupling(("u0", "u1", "u0"), 0.1)]), "needs two signals"),
+        (Guidance({0: 1.0, 1: 2.0}), "Unknown input or output in the guidance"),
+        (Guidance(EQUAL, [Coupling(("u0", "u0"), (0.1, 0.1))]), "needs two signals"),
         (Guidance({"u0": np.nan}), "must be a finite"),
         (Guidance(EQUAL, [Coupling(("u0", "u1"), (0.0, 1.0))]), "must be positive"),
         (Guidance(EQUAL, envelopes=[Envelope({"u0": 1.0}, 2.0, 1.0)]), "in order"),

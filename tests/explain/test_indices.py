@@ -104,7 +104,7 @@ def test_start_explains_the_next_step_and_the_input_the_horizon(any_model, heate
         (ishigami, CIRCLE | {"b": (0.0, np.inf)}, "finite width"),
         (ishigami, None, "Give bounds"),
         (lambda x: x, CIRCLE, "one value for each"),
-        (3.0, CIRCLE, "Cannot explain a float"),
+        (3.0, CIRCLE, "must be a GP or a Model or a function"),
         (exact_model(linear_plant()), None, "which output"),
     ],
 )

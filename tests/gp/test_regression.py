@@ -159,7 +159,7 @@ def test_graph_does_not_grow_with_the_data_and_passes_nan_on():
         (lambda log: log.assign(a="open"), {}, "'a' is not numeric"),
         (lambda log: log.rename(columns={"y": "Y"}), {}, "Unknown signal 'y'. Did you mean 'Y'"),
         (lambda log: log.head(4), {}, "4 rows are too few"),
-        (lambda log: log.to_numpy(), {}, "Expected a pandas DataFrame"),
+        (lambda log: log.to_numpy(), {}, "log must be a DataFrame"),
         (lambda log: log, {"max_basis": 0}, "max_basis must be a whole number"),
     ],
 )
