@@ -93,18 +93,14 @@ def _accepted(value: Any, kind: Any, what: str) -> Any:
 def _converted(value: Any, kind: Any) -> Any:
     """`value` as the function can take it: a flag as a bool, a count as an int, and a lone name in a tuple."""
     options = _options(kind)
-    if type(value) in options:
+    if type(value) in options or any(_fits(value, option) for option in options if option not in (bool, int)):
         return value
-    # A flag is tried last, since it also takes the counts 0 and 1.
-    for option in sorted(options, key=lambda each: each is bool):
-        if option is bool and _is_flag(value):
-            return bool(value)
-        if option is int and _is_whole(value):
-            return int(value)
-        if _is_collection(option) and get_args(option)[0] is str and _length(option) is None and isinstance(value, str):
-            return (value,)
-        if option not in (bool, int) and _fits(value, option):
-            return value
+    if int in options and _is_whole(value):
+        return int(value)
+    if bool in options and _is_flag(value):
+        return bool(value)
+    if isinstance(value, str) and any(_is_collection(option) and _fits([value], option) for option in options):
+        return (value,)
     raise _MismatchError
 
 

@@ -128,6 +128,7 @@ class Physics:
     def accurate_within(self, ranges: Ranges) -> "Physics":
         """The same equations, in enough substeps wherever inputs and disturbances in these ranges take the states."""
         physics = self
+        ranges = {name: ends for name, ends in ranges.items() if name in self.inputs or name in self.disturbances}
         for ode in self.odes:
             substeps = ode.substeps_needed(self._nominal, ranges)
             if substeps == ode.substeps:
