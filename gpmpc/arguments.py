@@ -188,6 +188,9 @@ def _described(kind: Any) -> str:
     if _length(kind):
         return f"({', '.join(map(_described, parts))})"
     if _is_collection(kind):
+        items = _options(parts[0])
+        if all(isinstance(item, type) and item not in WORDS for item in items):
+            return f"a list of {' or '.join(item.__name__ for item in items)}"
         return f"a list (each item {_described(parts[0])})"
     return WORDS.get(origin) or f"{'an' if origin.__name__[0] in 'AEIOU' else 'a'} {origin.__name__}"
 

@@ -77,7 +77,7 @@ def test_flags_counts_lone_names_and_generators_arrive_in_plain_form(value, kind
         ([1, True], Sequence[int], "a list (each item a whole number), but is [1, True]."),
         ({"u": (0, 1, 2)}, Bounds, "a dict (each value (a number, a number)), but that for 'u' is (0, 1, 2)."),
         (3, Callable[[], None], "a function, but is 3."),
-        (Move("u"), Iterable[Move], "a list (each item a Move), but is of type Move. Put a single one in brackets."),
+        (Move("u"), Iterable[Move], "a list of Move, but is of type Move. Put a single one in brackets."),
     ],
 )
 def test_other_values_are_refused_with_the_option_and_what_was_expected(value, kind, message):
