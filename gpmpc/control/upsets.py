@@ -49,6 +49,7 @@ class Stretch:
     start: int
     excursions: deque[float] = field(default_factory=lambda: deque(maxlen=LONGEST))
     peak: float = -math.inf
+    deep_now: bool = False
     is_upset: bool = False
     steps_out_of_reach: int = 0
 
@@ -76,8 +77,8 @@ class Upsets:
 
     @property
     def isolated(self) -> bool:
-        """Whether an upset is under way, and is not one of a series or is twice as deep as those."""
-        if self._stretch is None or not self._stretch.is_upset:
+        """Whether the last reading was deep in an upset that is not one of a series, or is twice as deep as those."""
+        if self._stretch is None or not self._stretch.deep_now:
             return False
         return self._step >= self._expiry or self._stretch.peak > 2 * self._second_peak
 
@@ -106,7 +107,8 @@ class Upsets:
             stretch = self._stretch = self._stretch or Stretch(self._step)
             stretch.excursions.append(excursion)
             stretch.peak = max(stretch.peak, excursion)
-            stretch.is_upset |= excursion > most
+            stretch.deep_now = excursion > most
+            stretch.is_upset |= stretch.deep_now
             stretch.steps_out_of_reach += any(now.out_of_reach for now in positions)
             return
         if self._stretch and self._stretch.is_upset:
