@@ -10,6 +10,7 @@ from openpyxl.utils.datetime import CALENDAR_MAC_1904, CALENDAR_WINDOWS_1900
 
 from gpmpc.data.tables import read_table
 from gpmpc.errors import DataError, SettingsError
+from gpmpc.study.file import read_study
 
 
 def log(stamps, heading="Time", separator=","):
@@ -145,3 +146,12 @@ def test_a_workbooks_times_count_on_past_midnight(tmp_path, epoch, dates):
     book.save(tmp_path / "log.xlsx")
     expected = 3600 * hours if dates == "none" else pd.Timestamp("2024-03-01") + pd.to_timedelta(hours, "h")
     assert read_table(tmp_path / "log.xlsx")["y"].to_dict() == dict(zip(expected, hours, strict=True))
+
+
+def test_a_study_file_keeps_the_year(command, tmp_path):
+    stamps = pd.date_range("2024-03-13", periods=60, freq="h")
+    signals = pd.DataFrame({"u": np.arange(60) % 7, "y": np.arange(60) % 5}, stamps.rename("Time"))
+    signals.to_csv(tmp_path / "log.csv", date_format="%m/%d %H:%M")
+    assert command("init", "log.csv", "--year", 2024)[0] == 0
+    settings = read_study(tmp_path / "study.toml").log
+    assert read_table(tmp_path / "log.csv", **settings.options("path", "holdout")).index.tolist() == stamps.tolist()

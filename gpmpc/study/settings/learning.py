@@ -16,6 +16,7 @@ class LogSettings(Section):
     holdout: float = Field(0.25, gt=0, lt=1)
     time: str | Literal[False] | None = None
     dayfirst: bool | None = None
+    year: PositiveInt | None = None
     decimal: str | None = None
     header: Literal[False] | PositiveInt | None = None
     tag: str | Literal[False] | None = None
