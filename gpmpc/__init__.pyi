@@ -20,6 +20,8 @@ from .control.protocol import Controller as Controller
 from .control.protocol import Decision as Decision
 from .control.protocol import Late as Late
 from .data.inspection import inspect_log as inspect_log
+from .data.sensors import Sensor as Sensor
+from .data.sensors import Verdict as Verdict
 from .data.tables import read_table as read_table
 from .dynamics.assembly import dynamics_from_gps as dynamics_from_gps
 from .dynamics.firstprinciples import PhysicsModel as PhysicsModel
