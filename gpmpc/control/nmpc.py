@@ -26,6 +26,7 @@ from gpmpc.control.readings import ages_of, by_name, merged_inputs, read_values,
 from gpmpc.control.spread import Spread
 from gpmpc.control.sqp import SQP
 from gpmpc.control.steering import Steering
+from gpmpc.data.sensors import Sensor, Sensors, declared, phrases
 from gpmpc.dynamics.learned import LearnedModel
 from gpmpc.dynamics.model import Model
 from gpmpc.dynamics.propagation.transition import Propagation
@@ -65,6 +66,7 @@ class NMPC:
         solver: `"sqp"`, `"rti"` (one iteration a step) or `"ipopt"` (the reference).
         time_budget: In seconds. A step stops iterating in time, and applies its best plan so far.
         guidance: Priorities and couplings, from `gpmpc.guidance`.
+        sensors: A `Sensor` by signal, where more is known of it. `False` believes every finite reading.
 
     Attributes:
         objective: The terms, each with its weight in physical units, before any guidance.
@@ -94,6 +96,7 @@ class NMPC:
         solver: str = "sqp",
         time_budget: float | None = None,
         guidance: Guidance | None = None,
+        sensors: Sensors = True,
     ) -> None:
         self._arguments: dict[str, Any] = {
             name: value for name, value in locals().items() if name not in ("self", "model")
@@ -121,7 +124,8 @@ class NMPC:
         self._space = problem.space
         least_drift = problem.linear.drift_for_gain(bias_gain, len(model.bias_drift))
         self._space["drift"][:] = np.maximum(model.bias_drift, least_drift)
-        self._observer = Observer(model, self._space["drift"], bias_gain, forgetting)
+        self._observer = Observer(model, self._space["drift"], bias_gain, forgetting, sensors, self._crossings)
+        self._sensors = sensors
         feedback = planned_feedback(problem, self.constraints, feedback_delay, lqr)
         self._solver = SOLVERS[solver](problem, Spread(problem, self._observer.estimator, propagation, feedback))
         self.calibrate(calibration)
@@ -146,7 +150,9 @@ class NMPC:
     def handles(self) -> Handles:
         """For a supervisor."""
         ends = zip(self.bounds.items(), self._problem.rates.tolist(), strict=True)
-        return Handles({name: (*bounds, rate) for (name, bounds), rate in ends}, self._check_overrides)
+        inputs = {name: (*bounds, rate) for (name, bounds), rate in ends}
+        validated = () if self._sensors is False else self._model.outputs.names + self._model.disturbances.names
+        return Handles(inputs, self._check_overrides, dict.fromkeys(validated, Sensor()) | declared(self._sensors))
 
     def calibrate(self, calibration: str | Sequence[float] | RuleMaker) -> None:
         """Set the back-offs in another way from now on. What they had learned is dropped."""
@@ -194,7 +200,7 @@ class NMPC:
         model = self._model
         last_inputs = self._inputs_since_last_step(readings, applied)
         outputs, unread = read_values(readings, model.outputs.names)
-        disturbances, held = read_values(readings, model.disturbances.names, self._observer.disturbances)
+        disturbances, held = read_values(readings, model.disturbances.names)
         targets, limits, preview = by_name(targets), by_name(limits), by_name(preview)
         if self._overridden or targets or limits or preview:
             write_overrides(self._problem, targets, limits, preview)
@@ -247,16 +253,28 @@ class NMPC:
         """Take in the readings, and state the problem's start. Returns the predicted quantities as they are now."""
         observer, estimator, space = self._observer, self._observer.estimator, self._space
         values = self._problem.quantities.values
-        for row, age, known in observer.take(outputs, ages, self._last_inputs, given):
+        names, disturbances = self._model.disturbances.names, observer.disturbances
+        previewed = {names.index(name): space["disturbances"][names.index(name), 1] for name in preview}
+        for row, age, known in observer.take(outputs, ages, self._last_inputs, given, previewed):
             present = values(row.outputs, row.inputs, row.disturbances)
             self._ledger.observe(present, age, known and values(known, row.inputs, row.disturbances))
-        for position, name in enumerate(self._model.disturbances.names):
-            space["disturbances"][position, : 1 if name in preview else None] = observer.disturbances[position]
-            space["disturbance_steps"][position] = 0 if name in preview else observer.disturbance_steps[position]
+        for position, name in enumerate(names):
+            space["disturbances"][position, : 1 if name in preview else None] = disturbances.values[position]
+            space["disturbance_steps"][position] = 0 if name in preview else disturbances.step_variances[position]
         space["estimate"][:], space["covariance"][:] = estimator.mean, estimator.covariance
         space["sensitivity"][:], space["weights"][:] = estimator.sensitivity, estimator.weights
         space["last_inputs"][:] = self._last_inputs
         return present
+
+    def _crossings(self, outputs: list[float], inputs: list[float], disturbances: list[float]) -> list[bool]:
+        """Which outputs are part of a quantity that these readings put beyond its limit."""
+        problem, crossed = self._problem, set()
+        if problem.sides:
+            values = problem.quantities.values(outputs, inputs, disturbances)
+            for side, limit in zip(problem.sides, self._space["limits"].tolist(), strict=True):
+                if side.sign * (values[side.quantity] - limit) > 0:
+                    crossed.update(problem.quantities.sources[side.quantity])
+        return [output in crossed for output in range(len(outputs))]
 
     def _solve(self) -> Outcome:
         outcome = self._solver.solve(self._deadline)
@@ -276,7 +294,9 @@ class NMPC:
         self._observer.doubted = not ok
         self._last_inputs = self._next_inputs()
         inputs = dict(zip(self._model.inputs.names, self._last_inputs, strict=True))
-        return Decision(inputs, ok, status + self._notes + self._observer.notes, iterations, outlook)
+        verdicts = self._observer.verdicts
+        status = "; ".join([status + self._notes, *phrases(verdicts)]) + self._observer.notes
+        return Decision(inputs, ok, status, iterations, outlook, verdicts)
 
     def _first_guess(self) -> None:
         """The last plan, one step on. After a reset or a failure there is none, and nothing moves."""

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol, Self, runtime_checkable
 import numpy as np
 import pandas as pd
 
+from gpmpc.data.sensors import Sensor, Verdict
 from gpmpc.data.signals import Signals
 from gpmpc.errors import SettingsError, require_count, require_known
 from gpmpc.symbolic import Array
@@ -41,15 +42,21 @@ class Handles(NamedTuple):
     Attributes:
         inputs: Its hard limits: (lower, upper, the largest change in a step) by input.
         check: Refuses a step's `targets` and `limits` on outputs if it could not follow them.
+        sensors: The signals whose readings it validates, with what is declared of each.
     """
 
     inputs: Mapping[str, tuple[float, float, float]]
     check: Callable[[Schedules, Limits], None]
+    sensors: Mapping[str, Sensor] = {}
 
 
-def plain_handles(inputs: Mapping[str, tuple[float, float, float]], tracked: Sequence[str] = ()) -> Handles:
+def plain_handles(
+    inputs: Mapping[str, tuple[float, float, float]],
+    tracked: Sequence[str] = (),
+    sensors: Mapping[str, Sensor] | None = None,
+) -> Handles:
     """For a controller that has set points for the `tracked` signals, and no limit on an output."""
-    return Handles(inputs, partial(_require_tracked, tracked))
+    return Handles(inputs, partial(_require_tracked, tracked), sensors or {})
 
 
 def _require_tracked(tracked: Sequence[str], targets: Schedules, limits: Limits) -> None:
@@ -81,6 +88,7 @@ class Decision:
         ok: False if the controller failed, and `inputs` is its fallback.
         status: What happened, in words.
         iterations: How many the solver took.
+        verdicts: By signal, on each reading that was distrusted or at an end of its scale.
     """
 
     inputs: dict[str, float]
@@ -88,6 +96,7 @@ class Decision:
     status: str = "ok"
     iterations: int = 0
     outlook: Outlook | None = field(default=None, repr=False, compare=False)
+    verdicts: Mapping[str, Verdict] = field(default_factory=dict, repr=False)
 
     @property
     def plan(self) -> pd.DataFrame | None:
