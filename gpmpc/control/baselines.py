@@ -9,7 +9,9 @@ import pandas as pd
 
 from gpmpc.control.actuators import checked_bounds, checked_rate, overridden, within_limits
 from gpmpc.control.protocol import Decision, Limits, Readings, Schedules, plain_handles
-from gpmpc.control.readings import applied_inputs, by_name, last_inputs, read_values, require_readings
+from gpmpc.control.readings import applied_inputs, by_name, last_inputs, require_readings
+from gpmpc.control.screen import Screen
+from gpmpc.data.sensors import Sensors, declared
 from gpmpc.errors import SettingsError, require_finite
 
 
@@ -37,7 +39,7 @@ class PI:
 
     The error is `target − output`, and the gains are per step, so both are negative where the input lowers
     the output. `hold` gives the values of any other inputs. `feedforward` adds gain × Δsignal for each of the
-    measured signals that it names.
+    measured signals that it names. `sensors` is as for `NMPC`.
     """
 
     def __init__(
@@ -52,6 +54,7 @@ class PI:
         rate_limit: float = math.inf,
         hold: Readings | None = None,
         feedforward: Readings | None = None,
+        sensors: Sensors = True,
     ) -> None:
         for what, value in {"target": target, "proportional gain": proportional, "integral gain": integral}.items():
             require_finite(value, f"The PI's {what}")
@@ -62,14 +65,21 @@ class PI:
         self.feedforward = by_name(feedforward)
         for name, gain in self.feedforward.items():
             require_finite(gain, f"The feedforward gain of {name!r}")
-        self.handles = plain_handles({input: (*self.bounds, self.rate_limit)}, [output])
+        self.sensors, levels = (
+            sensors,
+            {output: target} | {name: math.nan for name in self.feedforward if name != output},
+        )
+        declared(sensors, levels)
+        self._screen = Screen(levels, sensors, disturbances=list(levels)[1:])
+        self.handles = plain_handles({input: (*self.bounds, self.rate_limit)}, [output], self._screen.sensors)
         self.reset()
 
     def reset(self, inputs: Readings | None = None, history: pd.DataFrame | None = None) -> None:
         """Start without a bump from the input now applied, or else from the middle of its bounds."""
         self._value = starting_value(self.input, self.bounds, inputs, history)
         self._error: float | None = None
-        self._fed = [math.nan] * len(self.feedforward)
+        self._fed: dict[str, float] = {}
+        self._screen.reset()
 
     def step(
         self,
@@ -83,19 +93,21 @@ class PI:
         """Move the input by one increment. Without a reading, only feedforward moves it."""
         if self._error is None:
             require_readings(readings, [self.output, *self.feedforward])
-        (reading,), missing = read_values(readings, [self.output])
         last = wanted = applied_inputs(applied).get(self.input, self._value)
-        if not missing:
-            error = float(np.ravel(by_name(targets).get(self.output, self.target))[0]) - reading
-            change = 0.0 if self._error is None else error - self._error
-            wanted, self._error = last + self.proportional * change + self.integral * error, error
-        before, (self._fed, _) = self._fed, read_values(readings, list(self.feedforward), self._fed)
-        changes = zip(self.feedforward.values(), before, self._fed, strict=True)
-        wanted += sum(gain * (new - old) for gain, old, new in changes if not math.isnan(old))
+        target = float(np.ravel(by_name(targets).get(self.output, self.target))[0])
         low, high = checked_bounds(self.input, overridden(self.input, by_name(limits), self.bounds))
+        values = self._screen.read(readings, {self.output: target})
+        if not math.isnan(error := target - values[self.output]):
+            change = 0.0 if self._error is None else error - self._error
+            wanted += self.proportional * change + self.integral * error
+            self._error = error
+        for name, gain in self.feedforward.items():
+            if not math.isnan(values[name]):
+                wanted += gain * (values[name] - self._fed.get(name, values[name]))
+                self._fed[name] = values[name]
         self._value = within_limits(wanted, last, low, high, self.rate_limit)
-        status = f"no reading of {self.output}" if missing else "ok"
-        return Decision({**self.hold, self.input: self._value}, status=status)
+        notes = [f"no reading of {self.output}"] if self.output in self._screen.missing else []
+        return self._screen.decision({**self.hold, self.input: self._value}, notes)
 
     def __repr__(self) -> str:
         return _as_built(self)
@@ -110,6 +122,7 @@ class ExtremumSeeking:
         gain: The input's move in a step, per unit of slope. A negative one seeks a minimum.
         lag: By how many steps the output follows the sine.
         hold: The values of any other inputs.
+        sensors: As for `NMPC`.
     """
 
     def __init__(
@@ -123,6 +136,7 @@ class ExtremumSeeking:
         lag: float = 1.0,
         bounds: tuple[float, float],
         hold: Readings | None = None,
+        sensors: Sensors = True,
     ) -> None:
         for what, value in {"amplitude": amplitude, "gain": gain, "lag": lag}.items():
             require_finite(value, f"The extremum seeker's {what}")
@@ -133,19 +147,22 @@ class ExtremumSeeking:
             )
         self.output, self.input = output, input
         self.amplitude, self.period, self.gain, self.lag = amplitude, period, gain, lag
-        self.handles = plain_handles({input: (*self.bounds, math.inf)})
+        declared(sensors, [output])
+        self.sensors, self._screen = sensors, Screen({output: math.nan}, sensors)
+        self.handles = plain_handles({input: (*self.bounds, math.inf)}, (), self._screen.sensors)
         self.reset()
 
     def reset(self, inputs: Readings | None = None, history: pd.DataFrame | None = None) -> None:
         """Start from the input now applied, or else from the middle of its bounds."""
         self._center, self._step = starting_value(self.input, self.bounds, inputs, history), 0
         self._readings: deque[float] = deque(maxlen=self.period + 1)
+        self._screen.reset()
 
     def step(self, readings: Readings, *, limits: Limits | None = None, **_: object) -> Decision:
         """Correlate the last period's readings with the sine. Without all of them, only the sine moves."""
         if not self._step:
             require_readings(readings, [self.output])
-        self._readings += read_values(readings, [self.output])[0]
+        self._readings += self._screen.read(readings, {}).values()
         if len(self._readings) > self.period and math.isfinite(sum(self._readings)):
             # A steady trend would pass for a slope, so the line between the period's ends is taken out.
             wave = np.array(self._readings) - np.linspace(self._readings[0], self._readings[-1], self.period + 1)
@@ -155,7 +172,7 @@ class ExtremumSeeking:
         self._center = min(max(self._center, low + self.amplitude), high - self.amplitude)
         value = self._center + self.amplitude * math.sin(2 * math.pi * self._step / self.period)
         self._step += 1
-        return Decision({**self.hold, self.input: min(max(value, low), high)})
+        return self._screen.decision({**self.hold, self.input: min(max(value, low), high)})
 
     def __repr__(self) -> str:
         return _as_built(self)

@@ -12,6 +12,8 @@ from gpmpc.control.baselines import Fixed, starting_value
 from gpmpc.control.formulas import Formula
 from gpmpc.control.protocol import Decision, Limits, Readings, Schedules, plain_handles
 from gpmpc.control.readings import applied_inputs, by_name, read_values
+from gpmpc.control.screen import Screen
+from gpmpc.data.sensors import Sensor, Sensors, declared
 from gpmpc.errors import SettingsError, require_at_least, require_finite, require_known
 
 DERIVATIVE_FILTER = 5.0
@@ -54,17 +56,28 @@ class _Running:
     def __init__(self, loop: Loop, formula: Formula | None, start: float) -> None:
         self.loop, self._formula, self._lagged = loop, formula, start
         self._reading, self._slope, self._age = math.nan, 0.0, 1
+        self.signals = formula.signals if formula else (loop.output,)
+
+    def value(self, signals: Readings) -> float:
+        """What the loop controls, or NaN if it lacks a reading."""
+        values, missing = read_values(signals, self.signals)
+        if missing:
+            return math.nan
+        return float(self._formula.function(values)) if self._formula else values[0]
+
+    def is_beyond(self, signals: Readings) -> bool:
+        """Whether it keeps a limit, and these readings cross it."""
+        sign = {None: 0, "lower": -1, "upper": 1}[self.loop.side]
+        return bool(sign) and sign * (self.value(signals) - self.loop.target) > 0
 
     def demand(self, signals: Readings, last: float, target: float) -> float:
         """The input that it asks for. Between readings it acts on the last one, and before the first not at all."""
         loop = self.loop
         # The lag follows what was applied, so the loop cannot wind up at a bound, or behind another loop.
         self._lagged += (last - self._lagged) / loop.integral_time
-        values, missing = read_values(signals, self._formula.signals if self._formula else [loop.output])
-        if missing:
+        if math.isnan(reading := self.value(signals)):
             self._age += 1
         else:
-            reading = float(self._formula.function(values)) if self._formula else values[0]
             slope = 0.0 if math.isnan(self._reading) else (reading - self._reading) / self._age
             self._slope += (slope - self._slope) / (1 + loop.derivative_time / DERIVATIVE_FILTER)
             self._reading, self._age = reading, 1
@@ -81,6 +94,7 @@ class PID:
         bounds: (lower, upper) for each input that has a loop.
         rate_limits: The largest change per step, by input.
         hold: For the inputs without a tracking loop: where they go while no limit is near.
+        sensors: As for `NMPC`.
     """
 
     def __init__(
@@ -90,6 +104,7 @@ class PID:
         bounds: Bounds,
         rate_limits: Mapping[str, float] | None = None,
         hold: Readings | None = None,
+        sensors: Sensors = True,
     ) -> None:
         self.loops, self.hold = sorted(loops, key=lambda loop: loop.side is not None), Fixed(by_name(hold)).inputs
         led = [loop.input for loop in self.loops if not loop.side]
@@ -101,7 +116,9 @@ class PID:
             name: (*checked_bounds(name, bounds.get(name)), checked_rate(name, rates.get(name, math.inf)))
             for name in names
         }
-        self.handles = plain_handles(limits, [loop.output for loop in self.loops if not loop.side])
+        self._sensors = sensors
+        validated = {} if sensors is False else {loop.output: Sensor() for loop in self.loops} | declared(sensors)
+        self.handles = plain_handles(limits, [loop.output for loop in self.loops if not loop.side], validated)
         self.reset()
 
     def reset(self, inputs: Readings | None = None, history: pd.DataFrame | None = None) -> None:
@@ -123,10 +140,17 @@ class PID:
         """Run every loop, and select among those on one input."""
         last = {name: applied_inputs(applied).get(name, value) for name, value in self._inputs.items()}
         signals, wanted, targets, overriding = {**last, **readings}, dict(self.hold), by_name(targets), {}
-        self._running = self._running or [self._start(loop, signals, last) for loop in self.loops]
-        for running in self._running:
+        if not self._running:
+            self._start(signals, last)
+        aims = [
+            loop.target if loop.side else float(np.ravel(targets.get(loop.output, loop.target))[0])
+            for loop in self.loops
+        ]
+        tracked = {loop.output: aim for loop, aim in zip(self.loops, aims, strict=True) if not loop.side}
+        alarming = [name for running in self._running if running.is_beyond(signals) for name in running.signals]
+        signals |= self._screen.read(readings, tracked, alarming)
+        for running, target in zip(self._running, aims, strict=True):
             loop = running.loop
-            target = loop.target if loop.side else float(np.ravel(targets.get(loop.output, loop.target))[0])
             demand = running.demand(signals, last[loop.input], target)
             caps = (loop.side == "upper") == (loop.gain > 0)
             if not loop.side or (demand < wanted[loop.input]) == caps:
@@ -134,13 +158,20 @@ class PID:
         for name, (*own, rate) in self.handles.inputs.items():
             low, high = checked_bounds(name, overridden(name, limits, own)) if limits else own
             self._inputs[name] = within_limits(wanted[name], last[name], low, high, rate)
-        notes = (f"the limit on {output} sets {name}" for name, output in overriding.items() if output)
-        return Decision(dict(self._inputs), status="; ".join(notes) or "ok")
+        notes = [f"the limit on {output} sets {name}" for name, output in overriding.items() if output]
+        return self._screen.decision(dict(self._inputs), notes)
 
     def __repr__(self) -> str:
         return "\n  ".join([f"PID(hold={self.hold})", *map(repr, self.loops)])
 
-    @staticmethod
-    def _start(loop: Loop, signals: Readings, inputs: Readings) -> _Running:
-        formula = None if loop.output in signals else Formula.compile(loop.output, list(signals))
-        return _Running(loop, formula, inputs[loop.input])
+    def _start(self, signals: Readings, inputs: Readings) -> None:
+        """Only the first readings tell a signal's name from a formula."""
+        loops = []
+        for loop in self.loops:
+            formula = None if loop.output in signals else Formula.compile(loop.output, list(signals))
+            loops.append(_Running(loop, formula, inputs[loop.input]))
+        levels = {loop.output: loop.target for loop in reversed(self.loops)}
+        read = {name: levels.get(name, math.nan) for loop in loops for name in loop.signals if name not in inputs}
+        declared(self._sensors, signals)
+        self._screen = Screen(read, self._sensors, disturbances=[name for name in read if name not in levels])
+        self._running = loops
