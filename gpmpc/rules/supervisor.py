@@ -10,6 +10,7 @@ from gpmpc.control.actuators import Bounds
 from gpmpc.control.nmpc import NMPC
 from gpmpc.control.protocol import Controller, Decision, Handles, Limits, Policy, Readings, Schedules, as_controller
 from gpmpc.control.readings import applied_inputs, by_name, last_inputs
+from gpmpc.data.sensors import Sensors, Verdict, declared, phrases
 from gpmpc.errors import DataError, SettingsError, require_at_least, require_finite, require_known, unknown
 from gpmpc.rules.actions import UNLIMITED, Action, actions_by_rule
 from gpmpc.rules.avoidance import Avoidance
@@ -17,6 +18,7 @@ from gpmpc.rules.directives import redirecting, ruled_limits, ruled_targets, wis
 from gpmpc.rules.journal import Journal
 from gpmpc.rules.permits import Permits, Range, clipped
 from gpmpc.rules.ruleset import Rules
+from gpmpc.rules.sensing import Sensing
 from gpmpc.rules.watch import Debounce, Watch
 
 FALLBACKS = ("keep", "release", "hold")
@@ -38,9 +40,10 @@ class Supervisor:
             its noise, which is measured as the run goes.
         delay: For how many further steps a rule's conditions must hold before it comes into force.
         dwell: The fewest steps for which it then stays.
-        fallback: While a reading is missing: `"keep"` its last value, `"release"` the rules that need it, `"hold"`
-            the inputs, or take the rule of this name to be in force.
+        fallback: While a reading is missing or distrusted: `"keep"` its last value, `"release"` the rules that need
+            it, `"hold"` the inputs, or take the rule of this name to be in force.
         clearance: How far an NMPC's plan keeps an output from an avoided region, in predicted standard deviations.
+        sensors: As for `NMPC`. What is declared to the controller holds here too.
 
     Attributes:
         controller: The one that takes the steps. To avoid regions, that is a copy of an NMPC.
@@ -62,6 +65,7 @@ class Supervisor:
         dwell: int = 3,
         fallback: str = "keep",
         clearance: float = 2.0,
+        sensors: Sensors = True,
     ) -> None:
         if not isinstance(rules, Rules):
             raise SettingsError(f"rules is a {type(rules).__name__}. Give extract_rules' result, or Rules.load's.")
@@ -70,6 +74,8 @@ class Supervisor:
         self._debounce = Debounce(smoothing, by_name(hysteresis), delay, dwell)
         self._inner: Handles | None = getattr(self.controller, "handles", None)
         own = self._inner.inputs if self._inner else {}
+        self._validated = self._inner.sensors if self._inner else {}
+        self._sensors, self._trusted = {**self._validated, **declared(sensors)}, sensors is False
         self._permits = permits = Permits(own, by_name(bounds), by_name(rate_limits), by_name(authority))
         overridden = (name for action in self.actions.values() for name in action.override)
         # A controller that makes no input known has no limit on an output either.
@@ -92,7 +98,7 @@ class Supervisor:
     @property
     def handles(self) -> Handles:
         """For a further supervisor."""
-        return Handles(self._permits.hard, self._check_inner)
+        return Handles(self._permits.hard, self._check_inner, self._validated)
 
     @property
     def log(self) -> pd.DataFrame:
@@ -108,6 +114,8 @@ class Supervisor:
         self._last, self._decided, self._amended = inputs, set(self._named_inputs), False
         self._watch = Watch(self.rules, self.actions, self._permits.authority, self._debounce, self.fallback)
         self._journal = Journal()
+        self._sensing: Sensing | None = None
+        self._decision: Decision | None = None
         self.in_force: list[str] = []
         if self._avoidance:
             self._avoidance.reset()
@@ -124,11 +132,14 @@ class Supervisor:
         """Decide the inputs for this step. Rules prevail over `targets` and limits on outputs, but not on inputs."""
         readings, limits, journal = by_name(readings), by_name(limits), self._journal
         self._last |= applied_inputs(applied)
-        in_force = self._rules_in_force(readings)
+        self._sensing = sensing = self._sensing or self._start_sensing(readings)
+        in_force = self._rules_in_force(readings, sensing)
         corridors = self._corridors(in_force, limits)
         narrowed = self._permits.narrowed(limits) | {name: ends for name, (_, ends) in corridors.items()}
-        decision = self.controller.step(
-            readings | {name: math.nan for name in self._watch.unread if name in readings},
+        # A controller that validates a signal may know better, and does not need the supervisor's doubts.
+        withheld = [name for name in self._watch.unread if name in readings and self._withholds(name, sensing)]
+        decision = self._decision = self.controller.step(
+            readings | dict.fromkeys(withheld, math.nan),
             applied=dict(self._last) if applied is not None or self._amended else None,
             targets=by_name(targets) | ruled_targets(in_force, journal) or None,
             limits={**ruled_limits(in_force, limits, self._decided, journal), **narrowed} or None,
@@ -140,7 +151,9 @@ class Supervisor:
         if not journal.step:
             self._require_signals(readings)
         self._amended = inputs != decision.inputs
-        return replace(decision, inputs=inputs, status="; ".join([decision.status, *journal.close()]))
+        own = {name: verdict for name, verdict in sensing.verdicts.items() if name not in decision.verdicts}
+        status = "; ".join([decision.status, *phrases(own), *journal.close()])
+        return replace(decision, inputs=inputs, status=status, verdicts={**decision.verdicts, **own})
 
     def __repr__(self) -> str:
         lines = [f"{name}: {self.rules.describe(self.rules[name])}" for name in self.actions]
@@ -171,9 +184,17 @@ class Supervisor:
                 )
                 raise DataError(unknown(missing[0], known, what) + hint)
 
-    def _rules_in_force(self, readings: Readings) -> dict[str, Action]:
+    def _start_sensing(self, readings: Readings) -> Sensing:
+        require_known(self._sensors.keys() - self._validated, [*readings, *self.rules.signals], "signal in sensors")
+        return Sensing(self.rules, self.actions, readings, self.model, self._validated, self._sensors, self._trusted)
+
+    def _withholds(self, name: str, sensing: Sensing) -> bool:
+        return name not in self._validated or sensing.verdicts.get(name) is Verdict.INVALID
+
+    def _rules_in_force(self, readings: Readings, sensing: Sensing) -> dict[str, Action]:
         watch = self._watch
-        watch.take(readings, self._last)
+        values = sensing.read(readings, self._last, self._decision)
+        watch.take(values, {*readings, *self._last}, self._last, sensing.withdrawn)
         for name in watch.unread:
             self._journal.note(self.fallback, "fallback for", name)
         self.in_force = watch.in_force()

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpmpc.control.protocol import Readings
-from gpmpc.control.readings import read_values
 from gpmpc.errors import require_at_least, require_count
 from gpmpc.rules.actions import Action
 from gpmpc.rules.rule import Box
@@ -117,7 +116,7 @@ class Watch:
         debounce: Debounce,
         fallback: str,
     ) -> None:
-        self._rules, self._fallback, times = rules, fallback, (debounce.delay, debounce.dwell)
+        self._fallback, times = fallback, (debounce.delay, debounce.dwell)
         self._gauges = {
             name: Gauge(debounce.smoothing, debounce.hysteresis.get(name), rules.scale(name)) for name in rules.signals
         }
@@ -130,16 +129,22 @@ class Watch:
         }
         self.unread: list[str] = []
 
-    def take(self, readings: Readings, inputs: Readings) -> None:
-        """One step's readings, and the inputs that led up to them."""
-        known = {**inputs, **readings}
-        values = self._rules.screened(np.array(read_values(known, self._rules.signals)[0])).tolist()
+    def take(self, values: list[float], given: Collection[str], inputs: Collection[str], withdrawn: Readings) -> None:
+        """One step's values of the rules' signals.
+
+        Args:
+            given: The names that the step had.
+            inputs: Those of them that are inputs.
+            withdrawn: The signals whose last value has proved false, each with the one to go back to.
+        """
+        for name, value in withdrawn.items():
+            self._gauges[name].value = value
         self.unread = []
         for (name, gauge), value in zip(self._gauges.items(), values, strict=True):
             if not math.isnan(value):
                 gauge.take(value, exact=name in inputs)
             # A signal that has never been given is an input that has yet to be decided.
-            elif name in known or not math.isnan(gauge.value):
+            elif name in given or not math.isnan(gauge.value):
                 self.unread.append(name)
         for latch in (*self._latches.values(), *self._threats.values()):
             latch.update(self._gauges, self._unknown)
