@@ -1,32 +1,25 @@
-"""Telling a signal's faulty values from its true ones. Each test marks the faulty rows of one column."""
+"""Finding the faulty values in a log. Sensor validation runs over each column, with what the whole log shows."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.ndimage import maximum_filter1d, median_filter, minimum_filter1d
-from scipy.signal import correlate
+from scipy.ndimage import find_objects, label, maximum_filter1d, median_filter, minimum_filter1d
 
+from gpmpc.data.sensors import Sensor, Verdict
 from gpmpc.data.signals import signal_values
+from gpmpc.data.validation.jumps import SIGNIFICANT
+from gpmpc.data.validation.state import GATE, LARGE_JUMP, SMALL_JUMP, Evidence, Prior, State
+from gpmpc.data.validation.step import MEMORY
+from gpmpc.data.validation.validator import log_verdicts
 from gpmpc.symbolic import Array
 
 CODES = (88.8, 888.8, 999, 999.9, 999.99, 9999, 9999.9, 32767, 32768, 65535, 99999, 999999)
-"""What loggers write, with either sign, for a dead sensor."""
+"""What loggers write, with either sign, for an empty cell. They are known even in rows that have no order in time."""
 
-JUMP = 6.0
-"""A change of this many typical steps is no longer the plant's own."""
-
-ISOLATION = 2.0
-"""A value is apart from the others if the gap to them is this many times their range."""
-
-ANSWER = 5.0
-"""An output answers a move if it follows by this many standard deviations of what chance would give."""
-
-LONG_RUN = 20
 LONGEST_DEAD_TIME = 30
-
-Range = tuple[float, float]
+LAGS = 4
 
 
 def is_code(values: Any) -> Any:
@@ -57,45 +50,92 @@ def sound_values(frame: pd.DataFrame, names: Sequence[str]) -> Array:
     return values
 
 
-def isolated(values: Array, usual: Range | None) -> np.ndarray:
-    """Values far apart from the `usual` range, or from most others. A stretch of them that moves is real."""
-    distinct = np.unique(values)
-    if usual is None:
-        if len(distinct) < 3:
-            return np.zeros(len(values), dtype=bool)
-        # Among a switch's few levels, the rows must say which are usual.
-        low, high = np.quantile(distinct if len(distinct) >= LONG_RUN else values, [0.05, 0.95], method="nearest")
-    else:
-        low, high = usual
-        distinct = np.union1d(distinct, usual)
-    wide = np.flatnonzero(np.diff(distinct) > ISOLATION * (high - low or np.inf))
-    below, above = distinct[wide[distinct[wide] < low]], distinct[wide[distinct[wide] >= high] + 1]
-    apart = (values <= max(below, default=-np.inf)) | (values >= min(above, default=np.inf))
-    lengths = run_lengths(apart)
-    levels = np.add.reduceat(~repeats(values), np.cumsum(lengths) - lengths, dtype=int) if len(values) else lengths
-    return apart & np.repeat(levels <= 2, lengths)
+def usual_prior(values: Array) -> Prior:
+    """What a column shows of its signal, going by the values that it reaches or leaves without a jump."""
+    changes = np.abs(np.diff(values))
+    smooth = (changes > 0) & (changes <= GATE * _typical(changes[changes > 0]))
+    if smooth.any():
+        values = values[np.r_[smooth, False] | np.r_[False, smooth]]
+    return Prior(values.mean(), values.std(), values.min(), values.max())
 
 
-def spikes(values: Array, usual: Range | None) -> np.ndarray:
-    """One or two rows that leave their neighbours by far more than the signal moves there, or usually does."""
-    if len(values) < LONG_RUN:
-        return np.zeros(len(values), dtype=bool)
+def verdicts_on(values: Array, prior: Prior, sensor: Sensor) -> np.ndarray:
+    """The `Verdict` on each of a signal's readings. A value that the signal also reaches smoothly is a saturation."""
+    changes = np.diff(values)
+    state = State(
+        count=MEMORY, believed=np.median(values[:5]).clip(prior.low, prior.high), variance=_typical(changes) ** 2
+    )
+    at_an_end = np.minimum(np.abs(values - prior.low), np.abs(values - prior.high)) < SMALL_JUMP * prior.spread
+    # An input or a disturbance may step to any value, but one far from all others needs the outputs to answer it.
+    far = np.maximum(prior.low - values, values - prior.high) > LARGE_JUMP * prior.spread
+    evidence = Evidence(values, alarming=at_an_end, support=np.where(far & prior.may_rest, -np.inf, 0))
+    resolution = min(np.abs(changes[changes != 0]).min(initial=np.inf), prior.high - prior.low)
+    verdicts = log_verdicts(evidence, prior._replace(hindsight=True, resolution=resolution), sensor, state)
+    if (verdicts == Verdict.WILD).any():
+        verdicts[_amid_a_move(values, verdicts == Verdict.WILD) & ~far] = Verdict.SOUND
+    return verdicts
+
+
+def _amid_a_move(values: Array, jumps: np.ndarray) -> np.ndarray:
+    """The brief `jumps` that stand out from the signal's course by no more than that moves around them.
+
+    Such are an overshoot, the first row of a steep step, and a log's last rows, which nothing could yet confirm.
+    """
+    lengths = run_lengths(jumps)
     course = median_filter(values, 5, mode="nearest")
     movement = maximum_filter1d(course, 7) - minimum_filter1d(course, 7)
-    step = np.quantile(np.abs(np.diff(values)), 0.75)
-    # A signal that mostly rests has no usual step to judge a pulse by, and a small spike does no harm.
-    threshold = max(JUMP * step, 0.025 * np.ptp(usual or course)) if step else np.inf
-    return np.abs(values - course) > threshold + movement
+    noise = GATE * _typical(np.diff(values))
+    return jumps & np.repeat(lengths <= 2, lengths) & (np.abs(values - course) <= movement + noise)
 
 
-def answered(deviations: Array, outputs: Array) -> bool:
-    """Whether some output's changes follow those of these deviations, within the longest dead time."""
-    cause = np.diff(deviations)
-    for effect in np.nan_to_num(np.diff(outputs, axis=0)).T:
-        overlaps = correlate(effect, cause)[len(cause) - 1 :][: LONGEST_DEAD_TIME + 1]
-        if np.abs(overlaps).max() > ANSWER * np.linalg.norm(cause) * effect.std() > 0:
-            return True
-    return False
+def answered(signal: Array, suspect: np.ndarray, outputs: Array, others: Array) -> np.ndarray:
+    """Those `suspect` rows of an input or a disturbance that the outputs bear out, judged stretch by stretch.
+
+    Let r be what an ARX model on the `others` leaves of an output, in its standard deviations, and x the signal with
+    its suspect values held. A stretch is real if putting it back into x raises the explained sum of squares,
+    (r·x)² / x·x at the best dead time, by a significant amount. So a value that is too large for its effect fails too.
+    """
+    held = _filled(np.where(suspect, np.nan, signal))
+    real = np.zeros(len(signal), dtype=bool)
+    if np.isnan(held).any():
+        return real
+    usual, deviation = held - held.mean(), np.where(suspect, signal - held, 0)
+    undisturbed = maximum_filter1d(suspect, 2 * LONGEST_DEAD_TIME + 1) == 0
+    for output in outputs.T:
+        residuals = np.pad(_arx_residuals(output, others, undisturbed), (0, LONGEST_DEAD_TIME))
+        later = np.lib.stride_tricks.sliding_window_view(residuals, len(signal))
+        overlaps, energy = np.array([each @ usual for each in later]), usual @ usual
+        explained = np.max(overlaps**2) / energy if energy else 0.0
+        for (rows,) in find_objects(label(suspect)[0]):
+            own_overlaps = overlaps + later[:, rows] @ deviation[rows]
+            own_energy = energy + deviation[rows] @ (deviation[rows] + 2 * usual[rows])
+            real[rows] |= np.max(own_overlaps**2) > (explained + SIGNIFICANT**2) * own_energy
+    return real
+
+
+def _arx_residuals(output: Array, others: Array, undisturbed: np.ndarray) -> Array:
+    """Standardised, and zero where there is no reading. The model is fitted on the `undisturbed` rows if it can be."""
+    read = np.isfinite(output)
+    fitted = read & undisturbed if np.sum(read & undisturbed) > 2 * LONGEST_DEAD_TIME else read
+    if fitted.sum() < 3:
+        return np.zeros(len(output))
+    signals = np.nan_to_num(np.column_stack([pd.Series(output).interpolate().bfill(), *map(_filled, others.T)]))
+    signals -= signals.mean(axis=0)
+    lags = min(LAGS, fitted.sum() // (5 * signals.shape[1]))
+    earlier = [signals[np.maximum(np.arange(len(output)) - lag, 0)] for lag in range(1, lags + 1)]
+    regressors = np.column_stack([np.ones(len(output)), *earlier])
+    changes = np.diff(signals[:, 0], prepend=signals[0, 0])
+    residuals = changes - regressors @ np.linalg.lstsq(regressors[fitted], changes[fitted])[0]
+    return read * residuals / max(residuals[fitted].std(), 1e-6 * signals[:, 0].std(), 1e-300)
+
+
+def _filled(values: Array) -> Array:
+    return pd.Series(values).ffill().bfill().to_numpy()
+
+
+def _typical(changes: Array) -> float:
+    """The standard deviation of normal changes with this upper quartile, which jumps do not raise."""
+    return float(np.quantile(np.abs(changes), 0.75)) / 1.15 if len(changes) else 0.0
 
 
 def is_held(values: Array) -> bool:
@@ -112,36 +152,14 @@ def repeats(values: Array) -> np.ndarray:
     return np.diff(values, prepend=np.nan) == 0
 
 
-def stuck(values: Array) -> np.ndarray:
-    """Runs of one value in a signal that is otherwise never still. A saturation, which is reached smoothly, is none."""
-    lengths = run_lengths(values)
-    if len(lengths) < LONG_RUN or not _finely_resolved(values):
-        return np.zeros(len(values), dtype=bool)
-    levels = values[~repeats(values)]
-    steps = np.abs(np.diff(levels))
-    jumps = steps > JUMP * np.quantile(steps, 0.75)
-    entered, left = np.r_[True, jumps], np.r_[jumps, True]
-    extreme = np.isin(levels, [levels.min(), levels.max()])
-    dropped_out = (lengths >= 3) & entered & left
-    # One smooth approach shows that an extreme is a saturation, however its other runs begin.
-    dropped_out &= ~(extreme & np.isin(levels, levels[~entered & ~left]))
-    # A quiet signal that settles creeps into its last value by a digit.
-    settled = np.r_[True, steps <= _resolution(values)]
-    frozen = ~extreme & ~settled & ((lengths >= LONG_RUN) | ((lengths >= 3) & np.r_[jumps, False]))
-    return np.repeat(dropped_out, lengths) | (np.repeat(frozen, lengths) & repeats(values))
-
-
 def run_lengths(values: np.ndarray) -> np.ndarray:
     """The length of each run of equal values."""
     return np.diff(np.flatnonzero(np.r_[~repeats(values.astype(float)), True]))
 
 
 def _finely_resolved(values: Array) -> bool:
-    """Whether a typical change spans several of the sensor's smallest steps."""
+    """Whether a typical change spans several of the sensor's digits, and no dead band hides the small ones."""
     changes = np.abs(np.diff(values))
-    return bool(np.median(changes[changes > 0]) > _resolution(values))
-
-
-def _resolution(values: Array) -> float:
-    """A change of no more than this is one or two of the sensor's digits."""
-    return 2.5 * float(np.diff(np.unique(values)).min())
+    least, typical = np.quantile(changes[changes > 0], [0, 0.5])
+    few_digits = 2.5 * np.diff(np.unique(values)).min()
+    return bool(typical > few_digits and least <= max(few_digits, typical / 10))

@@ -1,8 +1,7 @@
 """From logs as plants keep them to records that a model can read, with a count of everything that was changed."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
-from functools import partial
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +9,20 @@ import pandas as pd
 
 from gpmpc.data import faults
 from gpmpc.data.records import Record, even_records, row_times, steps_for
+from gpmpc.data.sensors import Sensor, Verdict
 from gpmpc.data.signals import Signals, signal_values
+from gpmpc.data.validation.state import Prior
 from gpmpc.errors import DataError
 from gpmpc.symbolic import Array
 
-CODED = "dead-sensor codes"
+SOUND, CODE, APART, SPIKE, STUCK, REPEAT = range(6)
+CAUSES = {
+    CODE: "dead-sensor codes",
+    APART: "dead-sensor codes",
+    SPIKE: "spikes",
+    STUCK: "readings of a stuck sensor",
+    REPEAT: "repeats of a held assay",
+}
 
 FILLED_ROWS = 5
 """A given signal is held over this many missing cells, or over three of its usual intervals if it is slow."""
@@ -49,6 +57,7 @@ class Preparation:
         clean: Whether to look for dead-sensor codes, spikes, stuck sensors and held assays.
         known: For logs that follow a fit: the signals' ranges there, within which nothing is a code.
         assays: For such logs: the outputs that were held assays there.
+        sensors: What the user has declared, by signal.
 
     Attributes:
         counts: How many values or rows were missing, filled, merged or dropped, by cause.
@@ -57,9 +66,16 @@ class Preparation:
     """
 
     def __init__(
-        self, roles: Roles, *, clean: bool = True, known: Signals | None = None, assays: Collection[str] = ()
+        self,
+        roles: Roles,
+        *,
+        clean: bool = True,
+        known: Signals | None = None,
+        assays: Collection[str] = (),
+        sensors: Mapping[str, Sensor] | None = None,
     ) -> None:
-        self._roles, self._clean, self._ranges = roles, clean, known.ranges({}) if known else {}
+        self._roles, self._clean, self._known = roles, clean, known
+        self._sensors = sensors or {}
         self.assays = set(assays)
         self.counts: Counter[str] = Counter()
         self.faults: Counter[str] = Counter()
@@ -80,7 +96,7 @@ class Preparation:
             self.counts[f"{name}: rows dropped where it is missing for long"] += int(np.sum(lost & usable))
             column[:], usable = pd.Series(column).ffill(), usable & ~lost
         # A fitted model can run through rows without readings, but a fit cannot tell them from a shutdown.
-        if not self._ranges:
+        if not self._known:
             unread = _long_runs(np.isfinite(values[:, :outputs]).sum(axis=1) == 0, UNREAD_ROWS)
             self.counts["rows dropped where no output is read for long"] += int(np.sum(unread & usable))
             usable &= ~unread
@@ -91,53 +107,66 @@ class Preparation:
 
     def values(self, log: pd.DataFrame) -> Array:
         """The log's columns, with NaN for every value that is missing or faulty."""
-        values = signal_values(log, self._roles.names, allow_missing=True)
+        roles = self._roles
+        values = signal_values(log, roles.names, allow_missing=True)
         values[np.isinf(values)] = np.nan
-        outputs, _, _ = self._roles.split(values)
-        for name, column in zip(self._roles.names, values.T, strict=True):
-            if name in self._roles.outputs:
-                self.counts[f"{name}: missing readings"] += int(np.isnan(column).sum())
-                self._clean_output(name, column)
-            elif self._clean:
-                self._clean_given(name, column, outputs)
+        columns = dict(zip(roles.names, values.T, strict=True))
+        for name in roles.outputs:
+            self.counts[f"{name}: missing readings"] += int(np.isnan(columns[name]).sum())
+        causes = {name: self._causes(name, column) for name, column in columns.items()}
+        believed = np.where(np.column_stack(list(causes.values())) == SOUND, values, np.nan)
+        outputs, given = np.hsplit(believed, [len(roles.outputs)])
+        for position, name in enumerate(roles.names[len(roles.outputs) :]):
+            # An input or a disturbance may truly jump, which shows in the outputs.
+            if (suspect := np.isin(causes[name], [SPIKE, APART])).any():
+                signal = np.where(causes[name] == CODE, np.nan, columns[name])
+                causes[name][faults.answered(signal, suspect, outputs, np.delete(given, position, axis=1))] = SOUND
+        for name, column in columns.items():
+            for cause, count in enumerate(np.bincount(causes[name])[1:], 1):
+                self.faults[f"{name}: {CAUSES[cause]}"] += int(count)
+            column[causes[name] != SOUND] = np.nan
         return values
 
-    def _clean_output(self, name: str, column: Array) -> None:
-        usual = self._ranges.get(name)
-        if self._clean:
-            self._mask(name, CODED, column, _found(faults.known_codes, column))
-            self._mask(name, CODED, column, _found(partial(faults.isolated, usual=usual), column))
-        held = name in self.assays if usual else self._clean and faults.is_held(column[np.isfinite(column)])
-        if held:
-            self.assays.add(name)
-            self._mask(name, "repeats of a held assay", column, _found(faults.repeats, column))
-        if self._clean:
-            self._mask(name, "readings of a stuck sensor", column, _found(faults.stuck, column))
-            self._mask(name, "spikes", column, _found(partial(faults.spikes, usual=usual), column))
+    def _causes(self, name: str, column: Array) -> np.ndarray:
+        """For each row, why its value is not to be used."""
+        causes, sensor = np.full(len(column), SOUND), self._sensors.get(name, Sensor())
+        rows = np.flatnonzero(np.isfinite(column))
+        if self._clean and len(rows):
+            causes[rows[sensor.rejects(column[rows])]] = CODE
+            rows = rows[causes[rows] == SOUND]
+        if self._clean and len(rows):
+            causes[rows[faults.known_codes(column[rows])]] = CODE
+            rows = rows[causes[rows] == SOUND]
+        if name in self._roles.outputs and len(rows):
+            if not self._known and self._clean and faults.is_held(column[rows]):
+                self.assays.add(name)
+            if name in self.assays:
+                causes[rows[faults.repeats(column[rows])]] = REPEAT
+                rows = rows[causes[rows] == SOUND]
+        if self._clean and len(rows):
+            causes[rows] = self._validated(name, column[rows], sensor)
+        return causes
 
-    def _clean_given(self, name: str, column: Array, outputs: Array) -> None:
-        """An input or a disturbance may truly jump, which shows in the outputs."""
-        usual, suspicions = self._ranges.get(name), {CODED: faults.isolated}
-        self._mask(name, CODED, column, _found(faults.known_codes, column))
-        if name in self._roles.disturbances and not usual:
-            suspicions["spikes"] = faults.spikes
-        for what, test in suspicions.items():
-            if (suspect := _found(partial(test, usual=usual), column)).any():
-                without = pd.Series(column).mask(suspect).ffill().bfill().to_numpy()
-                if not faults.answered(np.where(suspect, column - without, 0), outputs):
-                    self._mask(name, what, column, suspect)
-
-    def _mask(self, name: str, what: str, column: Array, faulty: np.ndarray) -> None:
-        self.faults[f"{name}: {what}"] += int(faulty.sum())
-        column[faulty] = np.nan
-
-
-def _found(test: Callable[[Array], np.ndarray], column: Array) -> np.ndarray:
-    """The rows that a test marks among those that have a value."""
-    present = np.isfinite(column)
-    marked = np.zeros(len(column), dtype=bool)
-    marked[present] = test(column[present])
-    return marked
+    def _validated(self, name: str, values: Array, sensor: Sensor) -> np.ndarray:
+        prior = Prior.of(self._known, name) if self._known else faults.usual_prior(values)
+        is_output = name in self._roles.outputs
+        verdicts = faults.verdicts_on(values, prior._replace(may_rest=not is_output), sensor)
+        jumps = verdicts == Verdict.WILD
+        lengths = faults.run_lengths(jumps)
+        brief = np.repeat(lengths <= 2, lengths)
+        if not is_output and (name in self._roles.inputs or self._known):
+            # A brief move within the usual range is what a controller or an operator does.
+            jumps &= (values < prior.low) | (values > prior.high)
+        return np.select(
+            [
+                verdicts >= Verdict.IMPLAUSIBLE,
+                jumps & brief,
+                jumps & (not is_output),
+                jumps | (verdicts == Verdict.FROZEN),
+            ],
+            [APART, SPIKE, APART, STUCK],
+            SOUND,
+        )
 
 
 def as_logs(log: pd.DataFrame | Sequence[pd.DataFrame]) -> list[pd.DataFrame]:
