@@ -42,6 +42,7 @@ nav:
       - dynamics.md
       - models.md
       - control.md
+      - sensors.md
       - risk.md
       - simulation.md
       - limits.md
