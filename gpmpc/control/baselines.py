@@ -7,6 +7,7 @@ from collections import deque
 import numpy as np
 import pandas as pd
 
+from gpmpc.arguments import checked
 from gpmpc.control.actuators import checked_bounds, checked_rate, overridden, within_limits
 from gpmpc.control.protocol import Decision, Limits, Readings, Schedules, plain_handles
 from gpmpc.control.readings import applied_inputs, by_name, last_inputs, require_readings
@@ -15,6 +16,7 @@ from gpmpc.data.sensors import Sensors, declared
 from gpmpc.errors import SettingsError, require_finite
 
 
+@checked
 class Fixed:
     """Holds the inputs at the given values."""
 
@@ -23,6 +25,7 @@ class Fixed:
             require_finite(value, f"The value of {name!r}")
         self.inputs, self.handles = dict(inputs), plain_handles({})
 
+    @checked
     def reset(self, inputs: Readings | None = None, history: pd.DataFrame | None = None) -> None:
         """There is nothing to forget."""
 
@@ -34,6 +37,7 @@ class Fixed:
         return _as_built(self)
 
 
+@checked
 class PI:
     """One loop in velocity form, which cannot wind up: Δinput = proportional × Δerror + integral × error.
 
@@ -74,6 +78,7 @@ class PI:
         self.handles = plain_handles({input: (*self.bounds, self.rate_limit)}, [output], self._screen.sensors)
         self.reset()
 
+    @checked
     def reset(self, inputs: Readings | None = None, history: pd.DataFrame | None = None) -> None:
         """Start without a bump from the input now applied, or else from the middle of its bounds."""
         self._value = starting_value(self.input, self.bounds, inputs, history)
@@ -113,6 +118,7 @@ class PI:
         return _as_built(self)
 
 
+@checked
 class ExtremumSeeking:
     """Climbs to an output's peak without a model, by adding a sine to one input and following the slope it reveals.
 
@@ -152,6 +158,7 @@ class ExtremumSeeking:
         self.handles = plain_handles({input: (*self.bounds, math.inf)}, (), self._screen.sensors)
         self.reset()
 
+    @checked
     def reset(self, inputs: Readings | None = None, history: pd.DataFrame | None = None) -> None:
         """Start from the input now applied, or else from the middle of its bounds."""
         self._center, self._step = starting_value(self.input, self.bounds, inputs, history), 0

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpmpc.arguments import checked
 from gpmpc.control.actuators import Bounds, within_limits
 from gpmpc.control.backoff import BackOffRule, RuleMaker, rule_maker
 from gpmpc.control.blocking import Blocks
@@ -40,6 +41,7 @@ SOLVERS: dict[str, Callable[[Problem, Spread], Solver]] = {
 }
 
 
+@checked
 class NMPC:
     """At each step: estimate the state, plan over the horizon, and apply the plan's first inputs.
 
@@ -154,11 +156,13 @@ class NMPC:
         validated = () if self._sensors is False else self._model.outputs.names + self._model.disturbances.names
         return Handles(inputs, self._check_overrides, dict.fromkeys(validated, Sensor()) | declared(self._sensors))
 
+    @checked
     def calibrate(self, calibration: str | Sequence[float] | RuleMaker) -> None:
         """Set the back-offs in another way from now on. What they had learned is dropped."""
         self._make_rule = rule_maker(calibration, len(limits_in(self.constraints)))
         self._ledger = Ledger(self.constraints, self._problem, self._make_rule)
 
+    @checked
     def use(self, model: LearnedModel) -> None:
         """Plan with an updated model from the next step on. The estimate, the plan and the back-offs carry over."""
         if not (isinstance(model, LearnedModel) and model.shares_structure(self._model)):
@@ -166,6 +170,7 @@ class NMPC:
         self._model = model
         self._load_model()
 
+    @checked
     def reset(self, inputs: Readings | None = None, history: pd.DataFrame | None = None) -> None:
         """Forget the past, and what was learned on line.
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from gpmpc.arguments import checked
 from gpmpc.control.actuators import Bounds, checked_bounds, checked_rate, overridden, within_limits
 from gpmpc.control.baselines import Fixed, starting_value
 from gpmpc.control.formulas import Formula
@@ -23,6 +24,7 @@ STALE = 30
 """A loop holds its input once its last reading is older than this many steps."""
 
 
+@checked
 @dataclass(frozen=True)
 class Loop:
     """input = gain × (error + derivative_time × its slope) + the input's own lagged value, which integrates.
@@ -86,6 +88,7 @@ class _Running:
         return self._lagged + loop.gain * (target - self._reading - loop.derivative_time * self._slope)
 
 
+@checked
 class PID:
     """Each input follows its loop, or its `hold` value, unless a loop on a limit asks for more caution.
 
@@ -121,6 +124,7 @@ class PID:
         self.handles = plain_handles(limits, [loop.output for loop in self.loops if not loop.side], validated)
         self.reset()
 
+    @checked
     def reset(self, inputs: Readings | None = None, history: pd.DataFrame | None = None) -> None:
         """Start from the inputs now applied, or else from the middle of their bounds."""
         self._inputs = {

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from gpmpc.arguments import checked
 from gpmpc.data import faults
 from gpmpc.data.correlation import correlation_time
 from gpmpc.data.preparation import Preparation, Roles
@@ -53,6 +54,7 @@ class Inspection:
         )
 
 
+@checked
 def inspect_log(log: pd.DataFrame, *, outputs: Sequence[str] = (), inputs: Sequence[str] = ()) -> Inspection:
     """Describe a log's clock and signals, as `fit_dynamics` would see them.
 

@@ -1,8 +1,10 @@
 """Checking the files that users edit, with messages that name the place of each fault."""
 
-from typing import Any
+from pathlib import Path
+from types import NoneType
+from typing import Annotated, Any, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator, model_validator
 
 from gpmpc.errors import unknown
 
@@ -19,6 +21,19 @@ class Section(BaseModel):
             if key not in cls.model_fields:
                 raise ValueError(unknown(key, cls.model_fields, "key"))
         return given
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _refuse_mixed_up_flags(cls, value: Any, info: ValidationInfo) -> Any:
+        """pydantic would read "false" as a flag, and true as the number 1."""
+        kind = cls.model_fields[str(info.field_name)].annotation
+        # An optional number with limits is nested in an Annotated.
+        kinds = [get_args(each)[0] if get_origin(each) is Annotated else each for each in get_args(kind) or [kind]]
+        if isinstance(value, str) and bool in kinds and str not in kinds and Path not in kinds:
+            raise ValueError(f"This must be true or false, without quotes, but is {value!r}.")
+        if isinstance(value, bool) and all(each in (int, float, NoneType) for each in kinds):
+            raise ValueError(f"This must be a number, but is {value!r}.")
+        return value
 
     def options(self, *without: str) -> dict[str, Any]:
         """The keys that have a value, as keyword arguments."""

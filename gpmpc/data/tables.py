@@ -10,8 +10,9 @@ from typing import Literal
 
 import pandas as pd
 
+from gpmpc.arguments import checked
 from gpmpc.data.clock import clock_at, find_clock, index_by_clock
-from gpmpc.data.files import decode, read_file
+from gpmpc.data.files import PathLike, decode, read_file
 from gpmpc.data.labview import LABVIEW_SIGNATURE, read_labview
 from gpmpc.data.layout import TOP_ROWS, find_header, labelled, remarks
 from gpmpc.data.matlab import is_matlab, read_matlab
@@ -26,8 +27,9 @@ from gpmpc.errors import DataError, SettingsError, require_count, respelt, unkno
 from gpmpc.limits import COLUMNS, LOG_BYTES, ROWS
 
 
+@checked
 def read_table(
-    path: str | Path,
+    path: PathLike,
     *,
     time: str | Literal[False] | None = None,
     dayfirst: bool | None = None,

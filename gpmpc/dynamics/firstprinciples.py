@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import casadi as ca
 import numpy as np
 
+from gpmpc.arguments import checked
 from gpmpc.data.signals import Signals
 from gpmpc.dynamics.biases import on_physical_states, on_slow_modes
 from gpmpc.dynamics.model import Model
@@ -15,6 +16,7 @@ from gpmpc.errors import require_known
 from gpmpc.symbolic import Array
 
 
+@checked
 class PhysicsModel(Model):
     """A first-principles model, for use wherever a learned one goes.
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from gpmpc.arguments import checked
 from gpmpc.data.archive import Tree, write_archive
 from gpmpc.data.files import PathLike
 from gpmpc.data.signals import Signals
@@ -59,11 +60,13 @@ class LearnedModel(Model):
         """The dead time in steps, from each input and disturbance (columns) to each output (rows)."""
         return pd.DataFrame(self._delays(), list(self.outputs.names), [*self.inputs.names, *self.disturbances.names])
 
+    @checked
     def draw(self, seed: int) -> Self:
         """One model that the data allow: its weights are a draw from their joint posterior."""
         rng, groups = np.random.default_rng(seed), zip(self.by_belief(self.weights), self.draw_roots, strict=True)
         return self.with_weights([own + rng.standard_normal(len(root)) @ root for own, root in groups], self.beliefs)
 
+    @checked
     def update(self, log: pd.DataFrame | Sequence[pd.DataFrame], *, forgetting: float = 1.0) -> Self:
         """The model after learning from further rows. Its size stays the same, so `NMPC.use` takes it up.
 
@@ -94,6 +97,7 @@ class LearnedModel(Model):
     def __repr__(self) -> str:
         return self.summary()
 
+    @checked
     def save(self, path: PathLike) -> None:
         """Write the model to a file that `gpmpc.load` opens."""
         write_archive(path, self.stored_as, self._tree())

@@ -7,6 +7,7 @@ import casadi as ca
 import numpy as np
 import pandas as pd
 
+from gpmpc.arguments import checked
 from gpmpc.data.preparation import Roles
 from gpmpc.data.signals import Signals
 from gpmpc.dynamics.biases import on_physical_states
@@ -130,6 +131,7 @@ class Model(ABC):
         """Values whose last axis runs over the weights, split into those of each belief."""
         return np.split(values, np.cumsum([belief.size for belief in self.beliefs], dtype=int), axis=-1)[:-1]
 
+    @checked
     def forecast(
         self, past: pd.DataFrame, future: pd.DataFrame, *, propagation: str | Propagation = "taylor"
     ) -> Forecast:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from gpmpc.arguments import checked
 from gpmpc.control.actuators import checked_bounds, overridden
 from gpmpc.control.protocol import Limits, Readings
 from gpmpc.errors import SettingsError, require_finite, require_known
@@ -11,6 +12,7 @@ from gpmpc.rules.ruleset import Rules
 UNLIMITED = (-float("inf"), float("inf"))
 
 
+@checked
 @dataclass(frozen=True, kw_only=True)
 class Action:
     """A rule in force raises its alarm, and does whatever else is given here.

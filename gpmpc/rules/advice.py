@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from gpmpc.arguments import checked
 from gpmpc.control.actuators import Bounds, checked_bounds
-from gpmpc.control.protocol import Readings
 from gpmpc.control.readings import read_values, require_readings
 from gpmpc.errors import SettingsError, require_known
 from gpmpc.rules.coding import shortest_between
@@ -58,7 +59,8 @@ class Advice:
         return text + f" The rule was not learned at such values of {', '.join(self.unseen)}." * bool(self.unseen)
 
 
-def advise(rules: Rules, row: Readings, *, adjustable: Adjustable = None) -> Advice:
+@checked
+def advise(rules: Rules, row: Mapping[str, Any], *, adjustable: Adjustable = None) -> Advice:
     """The rule in force in a row, and for an alarm the smallest change that reaches a safer rule.
 
     That is a rule without an alarm, or failing that one with at most half the event rate. Changes are measured in
@@ -73,6 +75,7 @@ def advise(rules: Rules, row: Readings, *, adjustable: Adjustable = None) -> Adv
     return next(_advice(rules, rules.screened(np.array([read_values(row, rules.signals)[0]])), adjustable))
 
 
+@checked
 def advise_rows(rules: Rules, log: pd.DataFrame, *, adjustable: Adjustable = None) -> pd.Series:
     """The `Advice` for each of a log's rows."""
     return pd.Series(list(_advice(rules, rules.values_in(log), adjustable)), log.index, object, "advice")

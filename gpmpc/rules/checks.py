@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import scale
 
+from gpmpc.arguments import checked
 from gpmpc.data.preparation import as_logs
 from gpmpc.errors import SettingsError, require_count
 from gpmpc.rules.coding import Coding
@@ -215,6 +216,7 @@ class Checks:
         return {name: self.examples.score(rows, told[rows]) for name, rows in parts.items()}
 
 
+@checked
 def check_rules(rules: Rules, log: pd.DataFrame | Sequence[pd.DataFrame], *, repeats: int = 30) -> Checks:
     """Check rules on the log that they were extracted from, with the same held-out rows.
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from gpmpc.arguments import checked
 from gpmpc.control.actuators import checked_bounds, overridden
 from gpmpc.control.protocol import Decision, Limits, Readings, plain_handles
 from gpmpc.control.readings import applied_inputs, by_name, last_inputs, read_values, require_readings
@@ -69,6 +70,7 @@ class Distilled:
         return "\n\n".join([*map(repr, self.rules.values()), self.fidelity.to_string(float_format="{:.3g}".format)])
 
 
+@checked
 def distill(
     log: pd.DataFrame | Sequence[pd.DataFrame],
     *,

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from gpmpc.arguments import checked
 from gpmpc.data.preparation import as_logs
 from gpmpc.data.signals import distinct_names
 from gpmpc.errors import DataError, SettingsError
@@ -59,6 +60,7 @@ class Tree:
                 waiting.append(Node(child, node.number, Interval(**side).describe(name), box, children[child] < 0))
 
 
+@checked
 def extract_rules(
     log: pd.DataFrame | Sequence[pd.DataFrame],
     *,

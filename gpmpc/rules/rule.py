@@ -4,8 +4,9 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
+from gpmpc.arguments import checked
 from gpmpc.errors import SettingsError
 
 Label = bool | int | float | str
@@ -51,6 +52,7 @@ class Evidence:
     utility: float | None = None
 
 
+@checked
 @dataclass(frozen=True)
 class Rule:
     """IF each signal lies in its interval THEN the outcome.
@@ -61,7 +63,7 @@ class Rule:
     """
 
     name: str
-    when: Box
+    when: Annotated[Box, Mapping[str, tuple[float | None, float | None]]]
     outcome: Label
     training: Evidence = field(default_factory=Evidence)
     held_out: Evidence = field(default_factory=Evidence)

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 import pandas as pd
 
+from gpmpc.arguments import checked
 from gpmpc.data.faults import far_outside, is_code
 from gpmpc.data.files import PathLike
 from gpmpc.data.preparation import as_logs
@@ -50,6 +51,7 @@ class Recipe:
         return examples.split(self.holdout, np.random.default_rng(self.seed) if self.shuffle else None)
 
 
+@checked
 @dataclass(frozen=True, repr=False)
 class Rules:
     """A row gets the outcome of the first rule that holds, or else `otherwise`. Rules for the event come first.
@@ -62,7 +64,7 @@ class Rules:
     """
 
     rules: Sequence[Rule]
-    target: Target
+    target: Annotated[Target, str]
     otherwise: Label = 0
     spreads: Mapping[str, float] = field(default_factory=dict)
     recipe: Recipe | None = None
@@ -142,11 +144,13 @@ class Rules:
             found[possible] = np.where(unread[possible], UNDECIDED, position)
         return found
 
+    @checked
     def match(self, frame: pd.DataFrame) -> pd.Series:
         """The name of the rule in force in each row. It is missing where none is, or where a reading is."""
         names = np.array([*self.names, None, None], dtype=object)
         return pd.Series(names[self.positions(self.values_in(frame), self.signals)], frame.index, name="rule")
 
+    @checked
     def predict(self, frame: pd.DataFrame, *, fallback: Label | None = None) -> pd.Series:
         """Each row's outcome. A row that lacks a reading that it needs is refused, unless `fallback` is given."""
         values = self.values_in(frame)
@@ -177,11 +181,13 @@ class Rules:
         table = table.astype({name: float for name in table.columns[3:] if not name.endswith("rows")})
         return table[[*first, *table.columns.drop(first)]]
 
+    @checked
     def ranked(self, utility: Callable[[pd.DataFrame], Any] | None = None) -> pd.DataFrame:
         """The table with the most useful rule first, by `Evidence.utility` or by your own function of the table."""
         table = self.table()
         return (table.assign(utility=utility) if utility else table).sort_values("utility", ascending=False)
 
+    @checked
     def recounted(self, log: pd.DataFrame | Sequence[pd.DataFrame]) -> "Rules":
         """The same rules with their evidence counted on this log, as is due after an edit."""
         inputs = list(dict.fromkeys([*(self.recipe.inputs if self.recipe else ()), *self.signals]))
@@ -200,6 +206,7 @@ class Rules:
         spreads = dict(zip(examples.inputs, examples.values[training].std(axis=0).tolist(), strict=True))
         return replace(self, rules=counted, spreads=spreads)
 
+    @checked
     def save(self, path: PathLike) -> None:
         """Write them as JSON, which a text editor can change."""
         from gpmpc.rules.storage import write_rules
@@ -207,6 +214,7 @@ class Rules:
         write_rules(self, path)
 
     @staticmethod
+    @checked
     def load(path: PathLike) -> "Rules":
         """The inverse of `save`. A rule that was edited loses its evidence, until it is `recounted`."""
         from gpmpc.rules.storage import read_rules

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from gpmpc.arguments import checked
 from gpmpc.control.actuators import Bounds
 from gpmpc.control.nmpc import NMPC
 from gpmpc.control.protocol import Controller, Decision, Handles, Limits, Policy, Readings, Schedules, as_controller
@@ -24,6 +25,7 @@ from gpmpc.rules.watch import Debounce, Watch
 FALLBACKS = ("keep", "release", "hold")
 
 
+@checked
 class Supervisor:
     """At each step: see which rules are in force, let the controller decide under them, and amend its inputs.
 
@@ -105,6 +107,7 @@ class Supervisor:
         """A row for each step, rule and thing that it did since the last reset, up to the latest 100,000."""
         return self._journal.table()
 
+    @checked
     def reset(self, inputs: Readings | None = None, history: pd.DataFrame | None = None) -> None:
         """Forget the past, and reset the controller."""
         self.controller.reset(inputs, history)

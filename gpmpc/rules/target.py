@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from gpmpc.arguments import checked
 from gpmpc.data.faults import sound_values
 from gpmpc.data.records import stretch_numbers
 from gpmpc.errors import DataError, SettingsError, require_count, require_finite, require_known, unknown
@@ -16,6 +17,7 @@ MOST_NUMBERED_CLASSES = 10
 MOST_CLASSES = 50
 
 
+@checked
 @dataclass(frozen=True)
 class Target:
     """A column's class or value, whether it lies beyond a limit, or any of these some steps later.

@@ -10,6 +10,7 @@ from types import ModuleType
 
 import cloudpickle
 
+from gpmpc.arguments import checked
 from gpmpc.errors import require_known
 from gpmpc.simulation.plant import Plant
 
@@ -29,6 +30,7 @@ def make_plant(name: str) -> Plant:
     return getattr(_module(name), installed_plants()[name].attr)()
 
 
+@checked
 @cache
 def load_plant(name: str) -> Plant:
     """An installed plant, such as `"flotation"` or `"quadruple-tank"`."""

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from string import Template
 
+from gpmpc.arguments import checked
 from gpmpc.data.files import PathLike, decode, read_file
 from gpmpc.errors import SettingsError, unknown
 from gpmpc.limits import SETTINGS_BYTES
@@ -15,6 +16,7 @@ from gpmpc.study.backslashes import parse_toml
 from gpmpc.study.settings.study import Study
 
 
+@checked
 def read_study(source: PathLike) -> Study:
     """The study in a TOML file, or an installed plant's ready one. Its paths count from the file's folder."""
     path = ready_study(str(source)) if source in installed_plants() else Path(source)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from gpmpc.arguments import checked
 from gpmpc.control.chance import limits_in
 from gpmpc.control.nmpc import NMPC
 from gpmpc.data.signals import signal_values
@@ -38,6 +39,7 @@ class TunedBackOffs:
     table: pd.DataFrame
 
 
+@checked
 def tune_back_offs(
     mpc: NMPC, log: pd.DataFrame, *, draws: int = 30, steps: int = 300, confidence: float = 0.95
 ) -> TunedBackOffs:

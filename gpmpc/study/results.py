@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from gpmpc.arguments import checked
 from gpmpc.data.documents import read_document
 from gpmpc.data.files import PathLike
 from gpmpc.errors import ArchiveError, require_known
@@ -72,6 +73,7 @@ class Results:
 TABLES = [each.name for each in fields(Results) if each.name not in ("record", "folder")]
 
 
+@checked
 def load_results(folder: PathLike) -> Results:
     """What `gpmpc run` or `save` wrote there. This runs no code from the files.
 

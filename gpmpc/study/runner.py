@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
+from gpmpc import arguments
 from gpmpc.data.files import PathLike, Scratch
 from gpmpc.errors import SettingsError, require_count
 from gpmpc.limits import RUNS
@@ -32,6 +34,7 @@ RESUMING = (
 )
 
 
+@arguments.checked
 def run_study(
     study: Study,
     *,
@@ -41,7 +44,7 @@ def run_study(
     cache: PathLike | None = None,
     reuse: bool | None = None,
     retry_failed: bool = False,
-    progress: Progress | None = None,
+    progress: Progress | Literal[False] | None = None,
 ) -> Findings:
     """Fit each model once, tune the controllers, and run them on the same disturbances and noise.
 
@@ -66,7 +69,7 @@ def run_study(
         cache=cache,
         reuse=reuse,
         retry_failed=retry_failed,
-        progress=progress,
+        progress=progress or None,
     ) as findings:
         return findings
 

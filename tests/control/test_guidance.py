@@ -96,7 +96,7 @@ def test_saved_guidance_can_be_edited_and_read_back(tmp_path):
         (Guidance({"u0": np.nan}), "must be a finite"),
         (Guidance(EQUAL, [Coupling(("u0", "u1"), (0.0, 1.0))]), "must be positive"),
         (Guidance(EQUAL, envelopes=[Envelope({"u0": 1.0}, 2.0, 1.0)]), "in order"),
-        ({"u0": 1.0}, "guidance is a dict"),
+        ({"u0": 1.0}, "guidance must be a Guidance"),
     ],
 )
 def test_bad_guidance_is_refused(guide, message):

@@ -238,7 +238,7 @@ def test_missing_reading_is_skipped_and_named(tank_model):
         (lambda: {"objective": []}, "objective is empty"),
         (lambda: {"objective": [Track("h1", np.nan)]}, "target for 'h1' must be a finite"),
         (lambda: {"objective": [Track("h1", 1.0, weight=-1)]}, "zero or more"),
-        (lambda: {"objective": [Chance("h1", upper=1.0)]}, "not an objective term"),
+        (lambda: {"objective": [Chance("h1", upper=1.0)]}, "must be a list of Track or Move"),
         (lambda: {"constraints": [Chance("h1", upper=1.0, risk=5)]}, "between 0 and 1"),
         (lambda: {"constraints": [Chance("h1", upper=1.0, risk=0)]}, "between 0 and 1"),
         (lambda: {"constraints": [Chance("h1", lower=2.0, upper=1.0)]}, "crossed"),

@@ -193,7 +193,7 @@ def test_supervisors_nest():
         ({"fallback": "guess"}, "Unknown fallback"),
         ({"hysteresis": {"y": -1}}, "0 or more"),
         ({"dwell": 0}, "dwell"),
-        ({"rules": pd.DataFrame()}, "rules is a DataFrame"),
+        ({"rules": pd.DataFrame()}, "rules must be a Rules"),
         ({"rules": Rules([Rule("r", {"Y": (0, None)}, 1)], "trip")}, "Did you mean 'y'"),
     ],
 )

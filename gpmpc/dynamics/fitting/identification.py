@@ -8,6 +8,7 @@ from dataclasses import replace
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from gpmpc.arguments import checked
 from gpmpc.data.preparation import Roles, as_logs
 from gpmpc.data.signals import distinct_names
 from gpmpc.dynamics.account import Account, origin_of
@@ -28,6 +29,7 @@ HANDICAPS = {"lagged": 1.1, "state-space": 1.02, "linear": 1.02}
 """A kind with more freedom must have a held-out error this much lower, since some of its lead is luck."""
 
 
+@checked
 def fit_dynamics(
     log: pd.DataFrame | Sequence[pd.DataFrame],
     *,
@@ -46,7 +48,7 @@ def fit_dynamics(
     smoothing: int = 1,
     clean: bool = True,
     device: str = "cpu",
-    progress: Progress | bool = True,
+    progress: Progress | bool | None = True,
 ) -> LearnedModel:
     """Learn how the outputs respond to the inputs and the measured disturbances, over many steps.
 
