@@ -28,6 +28,7 @@ from gpmpc.control.spread import Spread
 from gpmpc.control.sqp import SQP
 from gpmpc.control.steering import Steering
 from gpmpc.data.sensors import Sensor, Sensors, declared, phrases
+from gpmpc.dynamics.firstprinciples import PhysicsModel
 from gpmpc.dynamics.learned import LearnedModel
 from gpmpc.dynamics.model import Model
 from gpmpc.dynamics.propagation.transition import Propagation
@@ -105,6 +106,8 @@ class NMPC:
         }
         if isinstance(objective, Term) or isinstance(constraints, Constraint):
             raise SettingsError("The objective and the constraints are lists. Put a single one in brackets.")
+        if isinstance(model, PhysicsModel):
+            model = model.accurate_within(by_name(bounds))
         self._model, self._budget = model, math.inf if time_budget is None else time_budget
         self.horizon, self.solver, self.constraints = horizon, solver, tuple(constraints)
         self._check(bias_gain)

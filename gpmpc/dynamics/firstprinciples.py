@@ -4,10 +4,12 @@ from collections.abc import Mapping
 
 import casadi as ca
 import numpy as np
+import pandas as pd
 
 from gpmpc.arguments import checked
 from gpmpc.data.signals import Signals
 from gpmpc.dynamics.biases import on_physical_states, on_slow_modes
+from gpmpc.dynamics.integration import Ranges
 from gpmpc.dynamics.model import Model
 from gpmpc.dynamics.physics import Physics
 from gpmpc.dynamics.rest import Rest, Start
@@ -34,6 +36,7 @@ class PhysicsModel(Model):
         self.outputs = Signals.about({name: resting[name] for name in noise})
         self.inputs, self.disturbances = Signals.about(physics.inputs), Signals.about(physics.disturbances)
         self.dt = physics.dt
+        self._noise_settings = dict(noise), process_noise
         self._physics, self._states = physics, Signals.about(physics.states)
         # A perfect sensor on a state that is already known would make the filter divide by zero.
         self._sensor_noise = (np.array(list(noise.values())) / self.outputs.spread) ** 2 + 1e-12
@@ -55,6 +58,16 @@ class PhysicsModel(Model):
     @property
     def sensor_variances(self) -> Array:
         return self._sensor_noise
+
+    def accurate_within(self, ranges: Ranges) -> "PhysicsModel":
+        """This model, or one that is integrated more finely if its equations are stiff within these ranges."""
+        physics = self._physics.accurate_within(ranges)
+        return self if physics is self._physics else PhysicsModel(physics, *self._noise_settings)
+
+    def accurate_on(self, *logs: pd.DataFrame) -> "PhysicsModel":
+        columns = [log.select_dtypes("number").filter(self.signals.names) for log in logs]
+        ends = pd.concat([part.agg(end) for part in columns for end in ("min", "max")]).groupby(level=0)
+        return self.accurate_within({str(name): (values.min(), values.max()) for name, values in ends})
 
     def advance(self, state: ca.SX, inputs: ca.SX, disturbances: ca.SX, causes: Causes) -> ca.SX:
         following = self._physics.advance(*self._physical(state, inputs, disturbances))

@@ -169,7 +169,9 @@ class HybridModel(LearnedModel):
             )
         # Older files say where the biases act, which now follows from the equations.
         tree = {name: value for name, value in tree.items() if name != "bias_entry"}
-        return cls._restored(tree, physics=physics, states=Signals(**tree["states"]), belief=Belief(**tree["belief"]))
+        model = cls._restored(tree, physics=physics, states=Signals(**tree["states"]), belief=Belief(**tree["belief"]))
+        # As finely as when it was fitted.
+        return replace(model, physics=physics.accurate_within(model.signals.ranges({})))
 
     def _tree(self) -> Tree:
         physics = self.physics

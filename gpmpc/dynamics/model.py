@@ -127,6 +127,10 @@ class Model(ABC):
         """How the biases (columns) enter the next state, given the linearisation. See `gpmpc.dynamics.biases`."""
         return on_physical_states(a, c)
 
+    def accurate_on(self, *logs: pd.DataFrame) -> "Model":
+        """The model to run on these logs. Only one that integrates equations may differ from itself."""
+        return self
+
     def by_belief(self, values: Array) -> list[Array]:
         """Values whose last axis runs over the weights, split into those of each belief."""
         return np.split(values, np.cumsum([belief.size for belief in self.beliefs], dtype=int), axis=-1)[:-1]
@@ -142,4 +146,4 @@ class Model(ABC):
             future: The next rows' inputs and disturbances.
             propagation: `"mean"`, `"taylor"`, `"unscented"`, `"moment-matching"`, or a function of your own.
         """
-        return forecast(self, past, future, propagation)
+        return forecast(self.accurate_on(past, future), past, future, propagation)

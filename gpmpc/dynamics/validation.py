@@ -71,6 +71,7 @@ def validate(model: Model, log: pd.DataFrame, *, start: int = 1, horizon: int = 
     """
     require_count(horizon, "The horizon")
     require_count(start, "start")
+    model = model.accurate_on(log)
     records, counts = records_for(model, log)
     possible = [
         (number, int(row))

@@ -100,6 +100,22 @@ def test_plant_that_is_stiff_only_away_from_its_nominal_point_is_simulated_accur
     assert_allclose(run.frame["c"], solve_ivp(rate, (0, 4), [0.5], "Radau", range(5), rtol=1e-8).y[0], atol=0.005)
 
 
+def test_controller_and_hybrid_are_accurate_where_only_the_bounds_make_the_equations_stiff(tmp_path):
+    physics = vessel(gpmpc.runge_kutta(flushed, 1.0))
+    plant = gpmpc.Plant("vessel", physics, noise={"c": 1e-4}, bounds={"u": (0.0, 20.0)}, measured=("leak",))
+    objective = [Track("c", 0.98, 1e4), Move("u", 1e-3)]
+    mpc = gpmpc.NMPC(gpmpc.PhysicsModel(physics, plant.noise), objective=objective, bounds=plant.bounds)
+    # At rest, c = u / (u + 0.2).
+    assert gpmpc.simulate(plant, mpc, steps=40).frame["u"].iloc[-1] == pytest.approx(9.8, rel=0.05)
+
+    log = gpmpc.excite(plant, rows=60, hold=(2, 5)).iloc[3:]
+    plain = gpmpc.PhysicsModel(physics, plant.noise)
+    assert_allclose(plain.forecast(log[:30], log[30:]).mean["c"], log["c"][30:], atol=0.005)
+    gpmpc.fit_dynamics(log, outputs=["c"], inputs=["u"], physics=physics).save(tmp_path / "hybrid")
+    forecast = gpmpc.load(tmp_path / "hybrid", physics=physics).forecast(log[:30], log[30:])
+    assert_allclose(forecast.mean["c"], log["c"][30:], atol=0.005)
+
+
 def test_stiffness_within_an_update_of_the_users_own_is_refused_with_substeps_that_do():
     with pytest.raises(SettingsError, match=r"stiff within the ranges of u\. Give runge_kutta substeps=16"):
         vessel(clipped(gpmpc.runge_kutta(flushed, 1.0))).accurate_within({"u": (0, 20)})

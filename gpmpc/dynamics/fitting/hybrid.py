@@ -88,6 +88,7 @@ class HybridFit:
     @classmethod
     def start(cls, task: Task, physics: Physics) -> "HybridFit":
         """From the guessed parameters."""
+        physics = physics.accurate_within(task.signals.ranges({}))
         try:
             states, path, parameters = _plain_fit(task, physics)
             starts = (_blank_model(task, physics, states, parameters, path, own) for own in LENGTHSCALES)
