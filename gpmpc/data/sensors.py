@@ -4,16 +4,17 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from gpmpc.arguments import checked
 from gpmpc.errors import SettingsError, require_finite, require_known
 
 OVERSHOOT = 0.05
 
 
+@checked
 @dataclass(frozen=True)
 class Sensor:
     """What is known of a signal's instrument. Validation works without it, but decides sooner with it.
@@ -30,17 +31,14 @@ class Sensor:
     codes: Sequence[float] = ()
 
     def __post_init__(self) -> None:
-        ends, codes = _numbers(self.range), _numbers(self.codes)
-        if ends is None or len(ends) != 2 or not ends[0] < ends[1]:
+        if not self.range[0] < self.range[1]:
             raise SettingsError(f"A sensor's range must be (lower, upper), in that order, but is {self.range!r}.")
-        if codes is None:
-            raise SettingsError(f"A sensor's codes must be a list of numbers, such as [-9999], not {self.codes!r}.")
         if self.resolution is not None:
             require_finite(self.resolution, "A sensor's resolution")
             if self.resolution <= 0:
                 raise SettingsError(f"A sensor's resolution is {self.resolution}. Make it positive, or leave it out.")
-        object.__setattr__(self, "range", ends)
-        object.__setattr__(self, "codes", codes)
+        object.__setattr__(self, "range", tuple(map(float, self.range)))
+        object.__setattr__(self, "codes", tuple(map(float, self.codes)))
 
     @property
     def valid_range(self) -> tuple[float, float]:
@@ -64,8 +62,6 @@ def declared(sensors: Sensors, names: Collection[str] | None = None) -> dict[str
     """The declarations in a `sensors` option, which must be about these `names` if any are given."""
     if isinstance(sensors, bool):
         return {}
-    if not (isinstance(sensors, Mapping) and all(isinstance(each, Sensor) for each in sensors.values())):
-        raise SettingsError(f"sensors is {sensors!r}. Give a Sensor for each signal by name, or False.")
     if names is not None:
         require_known(sensors, names, "signal in sensors")
     return dict(sensors)
@@ -112,9 +108,3 @@ class Verdict(IntEnum):
 def phrases(verdicts: Mapping[str, Verdict]) -> list[str]:
     """What a status says of these verdicts, by signal."""
     return [verdict.phrase(name) for name, verdict in verdicts.items()]
-
-
-def _numbers(given: object) -> tuple[float, ...] | None:
-    if not isinstance(given, Collection) or not all(isinstance(each, Real) for each in given):
-        return None
-    return tuple(map(float, given))
