@@ -29,7 +29,6 @@ class Channel:
         process_noise: Its variance for each state.
         sensor_noise: Its variance.
         wander: The pole and the variance of a slow error that adds to the output, or nothing. It is a further state.
-        bias_entry: How the bias enters each state's update, and then the output.
     """
 
     response: Response
@@ -39,10 +38,9 @@ class Channel:
     process_noise: Array
     sensor_noise: float
     wander: Array
-    bias_entry: Array
 
     def __post_init__(self) -> None:
-        freeze_arrays(self, "weights", "amplitudes", "process_noise", "wander", "bias_entry")
+        freeze_arrays(self, "weights", "amplitudes", "process_noise", "wander")
 
     @property
     def size(self) -> int:
@@ -179,9 +177,11 @@ class StateSpaceModel(LearnedModel):
     @classmethod
     def from_tree(cls, tree: Tree) -> Self:
         """The inverse of `dataclasses.asdict`."""
+        # Older files say where each bias acts, which now follows from the equations.
+        stored = ({name: value for name, value in own.items() if name != "bias_entry"} for own in tree["channels"])
         channels = (
             Channel(**own | {"response": Response(**own["response"]), "belief": Belief(**own["belief"])})
-            for own in tree["channels"]
+            for own in stored
         )
         return cls._restored(tree, channels=tuple(channels))
 

@@ -15,9 +15,6 @@ MOST_READINGS = 5000
 WANDER_EVIDENCE = 10.0
 """A wander costs a state in every control step, so it must lower −2 log likelihood by this much."""
 
-INTEGRATING = 0.01
-"""A mode this near to 1 would hide a bias on the output, which therefore enters the mode instead."""
-
 
 class Noise(NamedTuple):
     """Variances by state and by output, and the wander's pole and variance if there is one."""
@@ -65,18 +62,3 @@ def fit_noise(training: Training, step_sizes: Array, *, may_wander: bool) -> Noi
         return best.fun + WANDER_EVIDENCE * wanders, noise(best.x)
 
     return min(map(fitted, [False, True] if may_wander else [False]), key=lambda fit: fit[0])[1]
-
-
-def bias_entry(training: Training) -> Array:
-    """How each output's bias (columns) enters the states' update, and then the outputs."""
-    rollout = training.run()
-    transition, sensors = rollout.transitions.mean(axis=0), rollout.sensors.mean(axis=0)
-    (outputs, order), (poles, modes) = sensors.shape, np.linalg.eig(transition)
-    entry = np.eye(order + outputs)[:, order:]
-    free = list(range(outputs))
-    for mode in modes.T[np.abs(poles - 1) < INTEGRATING].real:
-        seen = sensors @ mode
-        if free and np.abs(seen[free]).max() > 0.1:
-            output = free.pop(int(np.abs(seen[free]).argmax()))
-            entry[:, output] = np.r_[mode / seen[output], np.zeros(outputs)]
-    return entry

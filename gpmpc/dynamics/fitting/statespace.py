@@ -7,7 +7,7 @@ import numpy as np
 
 from gpmpc.dynamics.fitting.coherence import with_shared_noise
 from gpmpc.dynamics.fitting.draft import Draft
-from gpmpc.dynamics.fitting.noise import bias_entry, fit_noise
+from gpmpc.dynamics.fitting.noise import fit_noise
 from gpmpc.dynamics.fitting.search import Committee
 from gpmpc.dynamics.fitting.task import Task
 from gpmpc.dynamics.statespace import Channel, StateSpaceModel
@@ -94,5 +94,4 @@ def _channel(draft: Draft) -> Channel:
         process_noise=noise.process,
         sensor_noise=noise.sensor.item(),
         wander=noise.wander,
-        bias_entry=bias_entry(draft)[:, 0],
     )
