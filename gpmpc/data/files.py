@@ -21,10 +21,8 @@ _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"
 class Scratch:
     """A temporary folder that lasts as long as this object."""
 
-    PREFIX = str(Path(tempfile.gettempdir(), "gpmpc-scratch-"))
-
     def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix=Path(self.PREFIX).name))
+        self.path = Path(tempfile.mkdtemp(prefix="gpmpc-scratch-"))
         weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
 
