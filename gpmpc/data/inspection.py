@@ -69,7 +69,7 @@ def inspect_log(log: pd.DataFrame, *, outputs: Sequence[str] = (), inputs: Seque
     preparation = Preparation(roles := Roles(outputs, inputs, others))
     values = pd.DataFrame(preparation.values(log), columns=list(roles.names))
     step, clock = sampling_time([log]), Counter[str]()
-    even_records(Record(np.zeros((len(log), 1)), np.arange(len(log))), row_times(log), 1, step, None, clock)
+    even_records(Record(values.to_numpy(), np.arange(len(log))), row_times(log), len(outputs), step, None, clock)
 
     signals = pd.DataFrame({"least": values.min(), "median": values.median(), "greatest": values.max()})
     signals["missing"] = log[list(roles.names)].isna().sum()

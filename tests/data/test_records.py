@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from gpmpc.data.inspection import inspect_log
 from gpmpc.data.records import Record, even_records, row_times, sampling_time
 from gpmpc.errors import DataError
 
@@ -119,3 +120,8 @@ def test_samples_under_one_coarse_stamp_are_averaged(samples, output):
     values, counts = merged(times, y, u)
     assert_allclose(values, np.c_[y, u].reshape(40, samples, 2).mean(axis=1), atol=1e-12)
     assert counts == {"rows averaged with another of the same time": 40 * (samples - 1)}
+
+
+def test_inspection_counts_events_as_the_fit_does():
+    log = pd.DataFrame({"y": [0.0, 1, 2, 2, 3, 4], "u": [0.0, 0, 0, 1, 1, 1]}, [0.0, 1, 2, 2, 3, 4])
+    assert "replaced by the row after it: 1" in str(inspect_log(log, outputs=["y"], inputs=["u"]))
