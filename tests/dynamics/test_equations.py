@@ -108,7 +108,7 @@ def test_controller_and_hybrid_are_accurate_where_only_the_bounds_make_the_equat
     # At rest, c = u / (u + 0.2).
     assert gpmpc.simulate(plant, mpc, steps=40).frame["u"].iloc[-1] == pytest.approx(9.8, rel=0.05)
 
-    log = gpmpc.excite(plant, rows=60, hold=(2, 5)).iloc[3:]
+    log = gpmpc.excite(plant, rows=60, hold=(2, 5))
     plain = gpmpc.PhysicsModel(physics, plant.noise)
     assert_allclose(plain.forecast(log[:30], log[30:]).mean["c"], log["c"][30:], atol=0.005)
     gpmpc.fit_dynamics(log, outputs=["c"], inputs=["u"], physics=physics).save(tmp_path / "hybrid")

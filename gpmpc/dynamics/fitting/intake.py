@@ -30,6 +30,10 @@ def prepared_task(
         _require_dates_in_index(log)
         preparation.counts["rows without a clock, taken as one step apart"] += 0 if has_clock(log) else len(log)
     records = [record.values for log in logs for record in preparation.records(log, step)]
+    # Nothing pins down the state before a record's first reading, and a fit could put it anywhere.
+    unread = [np.isfinite(roles.split(record)[0]).any(axis=1).argmax() for record in records]
+    preparation.counts["rows dropped before a record's first reading"] += int(sum(unread))
+    records = [record[first:] for record, first in zip(records, unread, strict=True)]
     usable = [record for record in records if len(record) >= SHORTEST_RECORD + delay]
     values = np.vstack([np.empty((0, len(roles.names))), *usable])
     preparation.counts["rows dropped in records too short to learn from"] += sum(map(len, records)) - len(values)
