@@ -178,9 +178,9 @@ class StateSpaceModel(LearnedModel):
     def from_tree(cls, tree: Tree) -> Self:
         """The inverse of `dataclasses.asdict`."""
         # Older files say where each bias acts, which now follows from the equations.
-        stored = ({name: value for name, value in own.items() if name != "bias_entry"} for own in tree["channels"])
+        stored: list[Tree] = [{name: own[name] for name in own if name != "bias_entry"} for own in tree["channels"]]
         channels = (
-            Channel(**own | {"response": Response(**own["response"]), "belief": Belief(**own["belief"])})
+            Channel(response=Response(**own.pop("response")), belief=Belief(**own.pop("belief")), **own)
             for own in stored
         )
         return cls._restored(tree, channels=tuple(channels))
