@@ -91,6 +91,7 @@ class Disturbances:
     def __init__(self, estimator: Estimator, sensors: Mapping[str, Sensor], trusted: bool) -> None:
         self._estimator, self._trusted = estimator, trusted
         self._signals = signals = estimator.model.disturbances
+        self._spreads = signals.spread.tolist()
         prior = Prior.of(signals)._replace(may_rest=True, trusted=trusted)
         self.validator = Validator(signals.names, prior, sensors)
         self.reset(None)
@@ -98,7 +99,7 @@ class Disturbances:
     def reset(self, last: Array | None) -> None:
         """Start afresh, from the `last` values of a history if there is one."""
         self.values: list[float] = (self._signals.center if last is None else last).tolist()
-        self.step_variances = np.full(len(self.values), FIRST_STEP**2)
+        self.step_variances = [FIRST_STEP**2] * len(self.values)
         self.revisions = [0] * len(self.values)
         self._tests: dict[int, JumpTest] = {}
         self._announced: Mapping[int, float] | None = None
@@ -149,13 +150,14 @@ class Disturbances:
             elif support[position] < 0 and self.values[position] != test.before and not earlier[position].distrusted:
                 self.values[position] = test.before
                 self.revisions[position] = test.steps - 1
-        if self._count:
-            changes = np.subtract(self.values, before) / self._signals.spread
-            self.step_variances += (changes**2 - self.step_variances) / min(self._count + 10, STEP_MEMORY)
+        for position, spread in enumerate(self._spreads if self._count else ()):
+            change = (self.values[position] - before[position]) / spread
+            error = change * change - self.step_variances[position]
+            self.step_variances[position] += error / min(self._count + 10, STEP_MEMORY)
         self._count += 1
 
     def _is_near(self, position: int, reading: float, announced: float) -> bool:
-        leeway = max(self._signals.spread[position], abs(announced - self.values[position]) / 2)
+        leeway = max(self._spreads[position], abs(announced - self.values[position]) / 2)
         return abs(reading - announced) <= leeway
 
     def _test_for(self, position: int, reading: float) -> JumpTest | None:
@@ -163,7 +165,7 @@ class Disturbances:
         if position in self._tests and not self._tests[position].covers(reading):
             del self._tests[position]
         before = self.values[position]
-        usual = self._signals.spread[position] * max(1, GATE * math.sqrt(self.step_variances[position]))
+        usual = self._spreads[position] * max(1, GATE * math.sqrt(self.step_variances[position]))
         if position not in self._tests and abs(reading - before) > usual and not self._trusted:
             self._tests[position] = JumpTest(self._estimator, position, before, reading)
         return self._tests.get(position)

@@ -228,26 +228,27 @@ class Observer:
     def _filter(self, row: Row, new: list[float] | None, checkpoint: bool) -> None:
         """Take in a row, and add to it what is believed of these `new` readings."""
         estimator, screen = self.estimator, None if new is None else self._screen(row, new)
+        hoped = row.outputs if new is None else _merged(row.outputs, new)
         if row.first:
             if screen:
-                row.outputs = screen(row.outputs, [math.nan] * len(row.outputs), [0.0] * len(row.outputs))
+                row.outputs = screen(hoped, [math.nan] * len(row.outputs), [0.0] * len(row.outputs))
             estimator.start(np.array([row.outputs + row.inputs + row.disturbances]))
             return
         if checkpoint:
             row.checkpoint = estimator.copy()
-        hoped = row.outputs if new is None else _merged(row.outputs, new)
         row.outputs = list(estimator.update(hoped, row.inputs, row.disturbances, screen))
         if self.learner and new is not None:
             self.learner.observe(np.isfinite(new))
 
     def _screen(self, row: Row, new: list[float]) -> Screening:
-        def believed(_: list[float], expected: list[float], stds: list[float]) -> list[float]:
+        def believed(hoped: list[float], expected: list[float], stds: list[float]) -> list[float]:
             validator = self._validator
-            validator.tell(expected=expected, std=stds, alarming=self._crossings(new, row.inputs, row.disturbances))
+            alarming = validator.heeds_limits(new) and self._crossings(new, row.inputs, row.disturbances)
+            validator.tell(expected=expected, std=stds, alarming=alarming)
             verdicts = validator.judge(new)
             row.read[: len(new)] = _merged(row.read[: len(new)], new)
             if not any(verdicts):
-                return _merged(row.outputs, new)
+                return hoped
             self.verdicts |= validator.findings()
             for output, verdict in enumerate(verdicts):
                 if verdict is Verdict.INVALID:
@@ -262,4 +263,4 @@ def _of_age(outputs: list[float], ages: list[int], age: int) -> list[float]:
 
 
 def _merged(known: list[float], new: list[float]) -> list[float]:
-    return [value if math.isnan(old) else old for old, value in zip(known, new, strict=True)]
+    return [old if old == old else value for old, value in zip(known, new, strict=True)]

@@ -1,6 +1,7 @@
 """Running sensor validation: on the readings as they come, or on a log's column."""
 
 import math
+import operator
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -38,12 +39,15 @@ class Validator:
         evidence = ca.hcat([space.symbol(field) for field in Evidence._fields])
         step = validation_step(*codes.shape)
         state, verdicts, revisions = step(space.symbol("state"), evidence, space.symbol("prior"), space.symbol("codes"))
-        self._routine = space.routine(next_state=state, verdicts=verdicts, revisions=revisions)
+        self._routine = space.routine(next_state=state, results=ca.vertcat(verdicts, revisions))
+        self._reading, self._results = space["reading"], space["results"]
+        self._state, self._next_state = space["state"], space["next_state"]
         self.reset()
 
     def reset(self) -> None:
         """Forget all readings."""
-        self._space["state"][:] = _table(State(), len(self.names))
+        self._state[:] = _table(State(), len(self.names))
+        self._readings: Sequence[float] = ()
         self.verdicts = [Verdict.SOUND] * len(self.names)
         self.revisions = [0] * len(self.names)
 
@@ -52,23 +56,30 @@ class Validator:
         for field, values in evidence.items():
             self._space[field][:] = values
 
+    def heeds_limits(self, readings: Sequence[float]) -> bool:
+        """Whether `alarming` can matter to these readings, which it does only for a repeat or after a doubt."""
+        return any(self.verdicts) or any(map(operator.eq, readings, self._readings))
+
     def judge(self, readings: Sequence[float]) -> list[Verdict]:
         """Take one step, in which a missing reading is NaN."""
-        space = self._space
-        if self.names:
-            space["reading"][:] = readings
-            self._routine.run()
-            space["state"][:] = space["next_state"]
-            self.verdicts = [VERDICTS[int(code)] for code in space["verdicts"].tolist()]
-            self.revisions = list(map(int, space["revisions"].tolist()))
+        self._reading[:] = self._readings = readings
+        self._routine.run()
+        self._state[:] = self._next_state
+        if any(results := self._results.tolist()):
+            self.verdicts = [VERDICTS[int(code)] for code in results[: len(readings)]]
+            self.revisions = list(map(int, results[len(readings) :]))
+        else:
+            self.verdicts, self.revisions = [Verdict.SOUND] * len(readings), [0] * len(readings)
         return self.verdicts
 
     def remembered(self, field: str) -> list[float]:
         """A field of the `State`."""
-        return self._space["state"][:, State._fields.index(field)].tolist()
+        return self._state[:, State._fields.index(field)].tolist()
 
     def findings(self) -> dict[str, Verdict]:
         """The latest verdicts that a status tells of."""
+        if not any(self.verdicts):
+            return {}
         judged = zip(self.names, self.verdicts, strict=True)
         return {name: verdict for name, verdict in judged if verdict > Verdict.REPEATED and verdict != Verdict.MISSING}
 
