@@ -9,12 +9,15 @@ import pandas as pd
 
 from gpmpc.arguments import checked
 from gpmpc.data import faults
+from gpmpc.data.causality import find_support
 from gpmpc.data.correlation import correlation_time
 from gpmpc.data.preparation import Preparation, Roles
 from gpmpc.data.records import Record, even_records, row_times, sampling_time, time_unit
 from gpmpc.data.signals import distinct_names, signal_values
+from gpmpc.data.support import Support
 from gpmpc.symbolic import Array
 
+ENOUGH = "moved enough"
 FEW_MOVES = 8
 LEAST_SPREAD = 0.003
 """A standard deviation below this share of a signal's level is more likely its sensor's than a real move."""
@@ -33,6 +36,7 @@ class Inspection:
         signals: A row for each, with its range, its missing values, its longest flat stretch in rows, its number of
             independent moves, and a verdict on whether those are enough for an input.
         faults: How many values a fit would take as missing, by signal and cause.
+        support: Given outputs and inputs: whether each input moved independently, and which outputs it moves.
     """
 
     rows: int
@@ -41,6 +45,7 @@ class Inspection:
     clock: dict[str, int]
     signals: pd.DataFrame
     faults: dict[str, int]
+    support: Support
 
     def __repr__(self) -> str:
         def listed(counts: dict[str, int], otherwise: str) -> list[str]:
@@ -49,24 +54,25 @@ class Inspection:
         pace = "with no clock" if self.unit == "row" and self.step == 1 else f"one every {self.step:.6g} {self.unit}"
         table = self.signals.to_string(float_format="{:.5g}".format, na_rep="")
         clock, faulty = listed(self.clock, "no gaps"), listed(self.faults, "none")
-        return "\n".join(
-            [f"{self.rows} rows, {pace}", *clock, "", table, "", "Values that a fit takes as missing", *faulty]
-        )
+        lines = [f"{self.rows} rows, {pace}", *clock, "", table, "", "Values that a fit takes as missing", *faulty]
+        findings = self.support.lines() or ["Name the outputs and the inputs, to test the log for feedback."]
+        return "\n".join([*lines, "", *findings, *self.support.warnings])
 
 
 @checked
-def inspect_log(log: pd.DataFrame, *, outputs: Sequence[str] = (), inputs: Sequence[str] = ()) -> Inspection:
+def inspect_log(
+    log: pd.DataFrame, *, outputs: Sequence[str] = (), inputs: Sequence[str] = (), disturbances: Sequence[str] = ()
+) -> Inspection:
     """Describe a log's clock and signals, as `fit_dynamics` would see them.
 
     Without roles, every column of numbers is judged as a possible input. Stuck sensors and held assays are looked
-    for in `outputs` alone, since an input may truly rest.
+    for in `outputs` alone, since an input may truly rest. Given both `outputs` and `inputs`, it also tests which
+    effects the log supports, allowing for the measured `disturbances`.
     """
-    outputs, inputs = distinct_names(outputs=outputs, inputs=inputs)
-    signal_values(log, outputs + inputs, allow_missing=True)
-    others = (
-        () if inputs else tuple(name for name in log.select_dtypes(["number", "bool"]).columns if name not in outputs)
-    )
-    preparation = Preparation(roles := Roles(outputs, inputs, others))
+    outputs, inputs, disturbances = distinct_names(outputs=outputs, inputs=inputs, disturbances=disturbances)
+    signal_values(log, outputs + inputs + disturbances, allow_missing=True)
+    others = tuple(name for name in log.select_dtypes(["number", "bool"]).columns if name not in outputs)
+    preparation = Preparation(roles := Roles(outputs, inputs, disturbances if inputs else others))
     values = pd.DataFrame(preparation.values(log), columns=list(roles.names))
     step, clock = sampling_time([log]), Counter[str]()
     even_records(Record(values.to_numpy(), np.arange(len(log))), row_times(log), len(outputs), step, None, clock)
@@ -77,11 +83,16 @@ def inspect_log(log: pd.DataFrame, *, outputs: Sequence[str] = (), inputs: Seque
     signals["moves"] = [_moves(values[name].dropna().to_numpy()) for name in values]
     signals["as an input"] = [
         ""
-        if name in outputs
+        if name in outputs + disturbances
         else _verdict(values[name], signals["moves"][name], values[[n for n in inputs if n != name]])
         for name in roles.names
     ]
-    return Inspection(len(log), step, time_unit(log), dict(+clock), signals, dict(+preparation.faults))
+    records = [record.values for record in Preparation(roles).records(log, step)] if outputs and inputs else []
+    support = find_support(records, roles) if records else Support()
+    for name, own in support.inputs.items():
+        if signals.at[name, "as an input"] == ENOUGH and not own.effects:
+            signals.at[name, "as an input"] = "doubtful: no effect shown" if own.independent else "no: not independent"
+    return Inspection(len(log), step, time_unit(log), dict(+clock), signals, dict(+preparation.faults), support)
 
 
 def _moves(values: Array) -> int:
@@ -104,4 +115,4 @@ def _verdict(signal: pd.Series, moves: int, other_inputs: pd.DataFrame) -> str:
         and np.var(own - regressors @ np.linalg.lstsq(regressors, own)[0]) < 1 - MOST_SHARED
     ):
         return "doubtful: moves with the other inputs"
-    return "moved enough"
+    return ENOUGH
