@@ -16,7 +16,9 @@ from gpmpc.data.files import PathLike, write_atomically
 from gpmpc.errors import ArchiveError, SettingsError
 from gpmpc.limits import MODEL_BYTES
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 2 added what a log supports. A model of version 1 has no such finding, and is taken on trust."""
+
 MANIFEST = "manifest.json"
 
 Tree = dict[str, Any]

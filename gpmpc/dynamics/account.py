@@ -3,6 +3,8 @@
 import hashlib
 from dataclasses import dataclass, field
 
+from gpmpc.data.archive import Tree
+from gpmpc.data.support import Support
 from gpmpc.symbolic import Array
 
 DIVERGED = 2.0
@@ -28,6 +30,7 @@ class Account:
         choices: What was tried for each output, in sentences.
         explained: By output, the share of the forecasts' error variance that knowing the inputs and disturbances
             removes, against the output's own past alone.
+        support: What the log shows of each input's effects. It is empty for a model that is taken on trust.
         origin: Names the fit. Models that were updated from one fit share it, and can replace each other.
     """
 
@@ -37,11 +40,23 @@ class Account:
     kinds: dict[str, float] = field(default_factory=dict)
     choices: list[str] = field(default_factory=list)
     explained: dict[str, float] = field(default_factory=dict)
+    support: Support = field(default_factory=Support)
     origin: str = ""
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> "Account":
+        """The inverse of `dataclasses.asdict`."""
+        found: Tree = {"support": Support.from_tree(tree["support"])} if "support" in tree else {}
+        return cls(**tree | found)
 
     @property
     def warnings(self) -> list[str]:
         """What a user should know before controlling with the model."""
+        return self.support.warnings + self.fit_warnings
+
+    @property
+    def fit_warnings(self) -> list[str]:
+        """Those that concern the forecasts."""
         if (error := min(self.kinds.values(), default=0)) > DIVERGED:
             return [f"The model's held-out forecasts diverge: they err by {error:.3g} spreads. Try another kind."]
         return [
@@ -61,6 +76,7 @@ class Account:
         if self.explained:
             shares = (f"{name} {max(share, 0):.0%}" for name, share in self.explained.items())
             lines += ["Explained by the inputs and disturbances", f"  {', '.join(shares)}"]
+        lines += self.support.lines()
         if self.rows:
             lines += [f"Data: {self.rows} rows in {self.records} record{'s' * (self.records > 1)}"]
             lines += [f"  {what}: {count}" for what, count in self.counts.items()]

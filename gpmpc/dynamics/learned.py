@@ -121,7 +121,7 @@ class LearnedModel(Model):
     def _restored(cls, tree: Tree, **parts: Any) -> Self:
         """From a stored tree, given the fields of this kind that are objects."""
         common: Tree = {role: Signals(**tree[role]) for role in ("outputs", "inputs", "disturbances")}
-        common |= {"held": tuple(tree["held"]), "account": Account(**tree["account"])}
+        common |= {"held": tuple(tree["held"]), "account": Account.from_tree(tree["account"])}
         common["calibration"] = tree["calibration"] and Calibration(**tree["calibration"])
         model = cls(**tree | common | parts)
         # Parts that do not fit each other should fail now, and not in the first control step.

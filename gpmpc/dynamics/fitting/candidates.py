@@ -26,6 +26,9 @@ def candidates(structure: Structure, task: Task, tell: Progress) -> tuple[dict[s
         return {"hybrid": HybridFit.start(task, structure.physics)}, []
     fits, choices = _responses(structure, task, tell) if {"linear", "state-space"} & set(structure.kinds) else ({}, [])
     if {"arx", "lagged"} & set(structure.kinds) and (lags := _lags(structure, task, required=not fits)):
+        if task.support.fed_back and fits:
+            # Under feedback a few lags cannot tell a dead time from the noise's own dynamics. The search above can.
+            lags = lags._replace(delays=tuple(map(tuple, fits["linear"].model.delays.to_numpy().tolist())))
         fits["arx"] = LaggedFit(task, lags, "linear", needed_rows(task.series, lags.depth), structure.device)
         fits["lagged"] = LaggedFit(task, lags, structure.kernel or "linear + se", structure.max_basis, structure.device)
     return {kind: fits[kind] for kind in structure.kinds if kind in fits}, choices
@@ -51,14 +54,14 @@ def _lags(structure: Structure, task: Task, *, required: bool) -> Lags | None:
 
 
 def _responses(structure: Structure, task: Task, tell: Progress) -> tuple[dict[str, Fit], list[str]]:
-    fixed, series = Fixed(structure.order, structure.fixed_delays, structure.designs), task.smoothed
+    fixed = Fixed(structure.order, structure.fixed_delays, structure.designs)
     with_gps, insist = "state-space" in structure.kinds, "linear" not in structure.kinds
     found, leads = [], []
     with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS)) as pool:
         for output, name in enumerate(structure.roles.outputs):
             tell(f"Searching the response of {name}", output, len(structure.roles.outputs) + 1)
             try:
-                search = Search(series.of_output(output), fixed, pool)
+                search = Search(task.of_output(output).smoothed(task.smoothing), fixed, pool)
                 found.append(search.run(gps=with_gps, insist=insist))
             except LinAlgError as error:
                 raise DataError(f"No response of {name!r} could be fitted ({error}). See gpmpc inspect.") from error

@@ -67,9 +67,9 @@ class HeldOut:
             ]
         return Trials.join(parts)
 
-    def error(self, trials: Trials) -> float:
-        """The RMSE as a share of the spread, by its geometric mean over the outputs."""
-        trials = Trials(*(values[: self._interleaved] for values in trials))
+    def error(self, trials: Trials, steps: int = FAR) -> float:
+        """The RMSE up to this many steps ahead, as a share of the spread, by its geometric mean over the outputs."""
+        trials = Trials(*(values[: self._interleaved, :steps] for values in trials))
         errors = np.nan_to_num(trials.errors / self._spread, nan=1e3)
         return float(np.exp(np.log(_mean_square(errors, trials)).mean() / 2))
 

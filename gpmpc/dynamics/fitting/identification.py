@@ -9,9 +9,11 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from gpmpc.arguments import checked
+from gpmpc.data.causality import LONGEST_LAG, find_support
 from gpmpc.data.preparation import Roles, as_logs
 from gpmpc.data.signals import distinct_names
-from gpmpc.dynamics.account import Account, origin_of
+from gpmpc.data.support import Support
+from gpmpc.dynamics.account import LITTLE, Account, origin_of
 from gpmpc.dynamics.fitting.candidates import candidates
 from gpmpc.dynamics.fitting.held_out import HeldOut
 from gpmpc.dynamics.fitting.intake import prepared_task
@@ -19,6 +21,7 @@ from gpmpc.dynamics.fitting.structure import Structure
 from gpmpc.dynamics.fitting.task import Task
 from gpmpc.dynamics.learned import LearnedModel
 from gpmpc.dynamics.physics import Physics
+from gpmpc.dynamics.steps import step_responses
 from gpmpc.errors import SettingsError, require_count
 from gpmpc.progress import Progress, progress_bar
 
@@ -27,6 +30,9 @@ SEARCH_READINGS = 2500
 
 HANDICAPS = {"lagged": 1.1, "state-space": 1.02, "linear": 1.02}
 """A kind with more freedom must have a held-out error this much lower, since some of its lead is luck."""
+
+CLOSED_LOOP_HANDICAPS = {"lagged": 1.15, "arx": 1.05, "state-space": 1.02}
+"""Under feedback the lagged kinds spend their few lags on the noise, and may miss a dead time."""
 
 
 @checked
@@ -85,10 +91,11 @@ def fit_dynamics(
         raise SettingsError(f"dt is {dt}, but the physics steps by {physics.dt}. Leave dt out.")
     longest_delay = max((delays or {}).values(), default=0)
     task, account = prepared_task(as_logs(log), roles, physics.dt if physics else dt, clean, longest_delay)
+    task = replace(task, smoothing=smoothing, support=Support() if physics else find_support(task.records, roles))
     shown = progress_bar() if progress is True else nullcontext(progress or (lambda *_: None))
     # The products are small, and a library's own threads would only spin against the search's.
     with shown as tell, threadpool_limits(1):
-        return _best_model(replace(task, smoothing=smoothing), structure, account, tell)
+        return _best_model(task, structure, account, tell)
 
 
 def _best_model(task: Task, structure: Structure, account: Account, tell: Progress) -> LearnedModel:
@@ -99,6 +106,10 @@ def _best_model(task: Task, structure: Structure, account: Account, tell: Progre
     trials = {kind: held_out.trials(fit.without) for kind, fit in fits.items()}
     errors = {kind: held_out.error(own) for kind, own in trials.items()}
     kind = min(errors, key=lambda kind: errors[kind] * HANDICAPS.get(kind, 1))
+    if task.support.fed_back:
+        # Under feedback the later inputs give the later readings away, so only the first step is a fair test.
+        fair = {kind: held_out.error(own, steps=1) * CLOSED_LOOP_HANDICAPS.get(kind, 1) for kind, own in trials.items()}
+        kind = min(fair, key=lambda kind: (bool(_wrong_signs(fits[kind].model, task.support)), fair[kind]))
     fit, tested = fits[kind], trials[kind]
     if sample is not task:
         tell(f"Fitting all {len(task.series)} rows", outputs, outputs + 1)
@@ -106,12 +117,26 @@ def _best_model(task: Task, structure: Structure, account: Account, tell: Progre
         held_out = HeldOut(task, fit.model.lead)
         tested = held_out.trials(fit.without)
     unfitted = Counter({"rows not fitted, for want of their lags or dead times": len(task.series) - fit.fitted_rows})
+    support = task.support.without(_wrong_signs(fit.model, task.support))
+    shares = zip(structure.roles.outputs, held_out.explained(tested).tolist(), strict=True)
+    # An input that only answers an output seems to explain it, so there a large share means nothing.
+    answered = {name for own in support.inputs.values() if not own.independent for name in own.feedback}
     account = replace(
         account,
         counts=account.counts | +unfitted,
         kinds=errors,
         choices=choices,
-        explained=dict(zip(structure.roles.outputs, held_out.explained(tested).tolist(), strict=True)),
+        explained={name: share for name, share in shares if name not in answered or share < LITTLE},
+        support=support,
         origin=origin_of(fit.model.weights),
     )
     return replace(fit.model, calibration=held_out.calibration(fit.model, tested), account=account)
+
+
+def _wrong_signs(model: LearnedModel, support: Support) -> set[str]:
+    """The inputs whose step response in the model opposes the one that their independent moves showed."""
+    signs = [(name, *effect) for name, own in support.inputs.items() for effect in own.effects.items() if effect[1]]
+    if not signs:
+        return set()
+    responses = step_responses(model, LONGEST_LAG).xs("middle", level="start")
+    return {name for name, output, sign in signs if not sign * max(responses.loc[name][output], key=abs) > 0}

@@ -10,7 +10,7 @@ from gpmpc.dynamics.fitting.lagged_noise import divide_noise
 from gpmpc.dynamics.fitting.lags import Lags, tapped
 from gpmpc.dynamics.fitting.task import Task
 from gpmpc.dynamics.lagged import LaggedModel
-from gpmpc.dynamics.memory import tap_name
+from gpmpc.dynamics.memory import Tap, tap_name
 from gpmpc.gp.conditioning import project
 from gpmpc.gp.regression import GP, fit_arrays
 from gpmpc.symbolic import Array
@@ -29,7 +29,7 @@ class LaggedFit:
     @cached_property
     def model(self) -> LaggedModel:
         names, outputs = self.task.signals.names, self.task.common["outputs"]
-        taps = tuple(map(self.lags.taps, range(len(outputs))))
+        taps = tuple(map(self._taps, range(len(outputs))))
 
         def fit_change(output: int) -> GP:
             points, change, _ = self._regression(output)
@@ -62,9 +62,16 @@ class LaggedFit:
     def on(self, task: Task) -> "LaggedFit":
         return replace(self, task=task)
 
+    def _taps(self, output: int) -> tuple[Tap, ...]:
+        """Without the inputs that are left out, or the other outputs through which those would still act."""
+        names, support = self.task.signals.names, self.task.support
+        inputs = support.left_out(names[output])
+        unseen = {*inputs, *(moved for name in inputs for moved in support.inputs[name].effects)}
+        return tuple(tap for tap in self.lags.taps(output) if names[tap[0]] not in unseen)
+
     def _regression(self, output: int) -> tuple[Array, Array, np.ndarray]:
         """The regressors and the output's change, in physical units, and the rows that they predict."""
-        taps, signals = [*self.lags.taps(output), (output, 0), (output, -1)], self.task.signals
+        taps, signals = [*self._taps(output), (output, 0), (output, -1)], self.task.signals
         values, rows = tapped(self.task.smoothed, taps)
         values = signals.select([signals.names[signal] for signal, _ in taps]).unscale(values)
         return values[:, :-2], np.diff(values[:, -2:]), rows

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import LinAlgError
 
+from gpmpc.data.faults import LONGEST_DEAD_TIME
 from gpmpc.dynamics.fitting.draft import Design, Draft
 from gpmpc.dynamics.fitting.series import Series
 from gpmpc.dynamics.fitting.starts import Regressions, hard_limits, likely_delays
@@ -127,7 +128,11 @@ class Search:
             raise LinAlgError("no linear response could be fitted")
         curved = self._curved(_bases(linear)) if gps else []
         tried = f"{len(linear)} linear responses up to order {self._orders[-1]} and {len(curved)} with GPs"
-        linear, curved = (self._each(self._tested, zip(group[:FINALISTS])) for group in (linear, curved))
+        if self._series.closed_loop:
+            # Under feedback the best free run is the controller's inverse. So evidence alone ranks the candidates.
+            linear, curved = linear[:1], curved[:1]
+        else:
+            linear, curved = (self._each(self._tested, zip(group[:FINALISTS])) for group in (linear, curved))
         plain = self._distilled(linear, LEAST_MARGIN)
         if not curved:
             return Found(plain, None, 0.0, tried)
@@ -247,7 +252,13 @@ def _free_run_error(draft: Draft) -> float:
 def _weighed(draft: Draft) -> Candidate:
     misfit, complexity = draft.evidence()
     response, per_choice = draft.response, 2 * np.log(np.isfinite(draft.series.readings).sum())
-    misfit += per_choice * np.count_nonzero(response.delays) + DELAY_CHARGE * sum(response.delays)
+    if draft.series.closed_loop:
+        # A further state can mimic a dead time here, and a controller that overlooks one oscillates. So states are
+        # charged as by BIC, and a dead time only as one choice among those tried.
+        misfit += 2 * np.log(LONGEST_DEAD_TIME) * np.count_nonzero(response.delays)
+        complexity += per_choice / 2 * response.order * (len(response.delays) + 1)
+    else:
+        misfit += per_choice * np.count_nonzero(response.delays) + DELAY_CHARGE * sum(response.delays)
     return Candidate(draft, misfit + complexity, misfit + per_choice * response.order * (len(response.delays) + 2))
 
 

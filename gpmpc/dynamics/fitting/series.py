@@ -30,11 +30,13 @@ class Series:
         readings: The outputs, NaN where there is no reading.
         given: The inputs, then the disturbances.
         edges: Where each record starts, and then where the last one ends.
+        closed_loop: Whether it has one output, which some input answered.
     """
 
     readings: Array
     given: Array
     edges: np.ndarray
+    closed_loop: bool = False
 
     @classmethod
     def join(cls, records: Sequence[Array], outputs: int) -> "Series":
@@ -50,9 +52,9 @@ class Series:
         """The inverse of `join`."""
         return np.split(np.hstack([self.readings, self.given]), self.edges[1:-1])
 
-    def of_output(self, output: int) -> "Series":
+    def of_output(self, output: int, *, closed_loop: bool = False) -> "Series":
         """With this output alone."""
-        return replace(self, readings=self.readings[:, [output]].copy())
+        return replace(self, readings=self.readings[:, [output]].copy(), closed_loop=closed_loop)
 
     def without(self, rows: np.ndarray) -> "Series":
         """With no readings in the marked rows."""
@@ -62,7 +64,8 @@ class Series:
         """With each given signal as it was some steps before, and without the first `lead` rows of each record."""
         rows, lengths = self.rows_after(lead), np.diff(self.edges) - lead
         given = np.take_along_axis(self.given, rows[:, None] - np.array(delays), axis=0)
-        return Series(self.readings[rows], given, np.cumsum([0, *lengths[lengths > 0]]))
+        edges = np.cumsum([0, *lengths[lengths > 0]])
+        return replace(self, readings=self.readings[rows], given=given, edges=edges)
 
     def rows_after(self, lead: int) -> np.ndarray:
         """The rows that have at least `lead` before them in their record."""
@@ -106,7 +109,8 @@ class Series:
             return self
         means = [pd.DataFrame(record).rolling(window, min_periods=1).mean().to_numpy() for record in self.records]
         smoothed = Series.join(means, self.readings.shape[1])
-        return replace(smoothed, readings=np.where(np.isnan(self.readings), np.nan, smoothed.readings))
+        readings = np.where(np.isnan(self.readings), np.nan, smoothed.readings)
+        return replace(self, readings=readings, given=smoothed.given)
 
     @property
     def _readings_per_row(self) -> float:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
-from scipy.signal import lfilter
+from scipy.signal import lfilter, lfilter_zi
 
 from gpmpc.data.faults import LONGEST_DEAD_TIME
 from gpmpc.dynamics.fitting.series import Series
@@ -15,6 +15,7 @@ from gpmpc.dynamics.response import NO_LIMIT
 from gpmpc.symbolic import Array
 
 MOST_RECORDS = 8
+ARX_ORDER = 20
 
 
 class Polynomials(NamedTuple):
@@ -40,12 +41,19 @@ class Polynomials(NamedTuple):
 
 
 class Regressions:
-    """Linear fits of one output on the longest records, with missing readings interpolated."""
+    """Linear fits of one output on the longest records, with missing readings interpolated.
+
+    In a closed loop all signals are first filtered so that the disturbance is white, which removes feedback's bias.
+    """
 
     def __init__(self, series: Series, lead: int) -> None:
         records = sorted(series.records, key=len, reverse=True)[:MOST_RECORDS]
         filled = [pd.DataFrame(record).interpolate(limit_direction="both").to_numpy() for record in records]
         self._records = [record for record in filled if len(record) > lead + 1 and np.isfinite(record).all()]
+        if series.closed_loop and self._records:
+            whitening = _inverse_noise_model(self._records)
+            rest = lfilter_zi(whitening, [1.0])[:, None]
+            self._records = [lfilter(whitening, [1.0], own, axis=0, zi=rest * own[0])[0] for own in self._records]
         self._lead = lead
         self.rows = sum(len(record) - lead for record in self._records)
 
@@ -84,7 +92,8 @@ def likely_delays(series: Series, order: int) -> list[tuple[int, ...]]:
     regressions = Regressions(series, longest)
 
     def search(free_run: bool) -> tuple[int, ...]:
-        delays, margin = [0] * given, 1 + max(0.03, 8 / regressions.rows)
+        # In a closed loop the inputs explain little of the whitened output, and any dead time would be nearly best.
+        delays, margin = [0] * given, 1 + (0 if series.closed_loop else max(0.03, 8 / regressions.rows))
         # One signal at a time, and with a few signals twice over, since each choice sharpens the others.
         for _, signal in product(range(2 if 1 < given < 4 else 1), range(given)):
             errors = []
@@ -114,6 +123,16 @@ def hard_limits(series: Series) -> tuple[float, float]:
         return float(extreme) if piled_up and stuck.any() and moves[stuck].mean() > 0.2 * moves.mean() else otherwise
 
     return limit(readings.min(), -NO_LIMIT), limit(readings.max(), NO_LIMIT)
+
+
+def _inverse_noise_model(records: Sequence[Array]) -> Array:
+    """A(q) of a high-order ARX model, A(q) y = B(q) u + e, in which the disturbance is e / A(q)."""
+    rows, signals = sum(map(len, records)), records[0].shape[1]
+    order = int(np.clip(rows // (10 * signals), 1, ARX_ORDER))
+    tables = [record[np.maximum(np.arange(len(record))[:, None] - np.arange(order + 1), 0)] for record in records]
+    table = np.vstack(tables)
+    weights, _ = _regress(np.column_stack([table[:, 1:].reshape(rows, -1), np.ones(rows)]), table[:, 0, 0])
+    return np.r_[1, -weights[:-1:signals]]
 
 
 def _regress(regressors: Array, target: Array) -> tuple[Array, float]:

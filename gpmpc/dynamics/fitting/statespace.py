@@ -45,7 +45,8 @@ class StateSpaceFit:
     def on(self, task: Task) -> "StateSpaceFit":
         committees = []
         for output, (_, draft) in enumerate(self._committees):
-            series = task.smoothed.of_output(output).delayed(draft.response.delays, self._leads[output])
+            series = task.of_output(output).smoothed(task.smoothing)
+            series = series.delayed(draft.response.delays, self._leads[output])
             # The observer finds each new record's state before the bases are laid along the longer path.
             following = draft.on(series).observed(max(draft.strength, 0.01)).train(1, 2)
             refitted = following.redesigned(draft.design).observed(draft.strength).train(3, 4)
@@ -60,7 +61,7 @@ class StateSpaceFit:
         return StateSpaceModel(**self._task.common, channels=tuple(map(_channel, drafts)))
 
     def _unsmoothed(self, output: int, draft: Draft) -> Draft:
-        raw = self._task.series.of_output(output).delayed(draft.response.delays, self._leads[output])
+        raw = self._task.of_output(output).delayed(draft.response.delays, self._leads[output])
         return draft.on(raw, draft.first_states).observed(draft.strength).measure_noise()
 
 

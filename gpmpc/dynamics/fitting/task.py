@@ -1,10 +1,11 @@
 """What every kind of fit is given, and what it gives back."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from gpmpc.data.archive import Tree
 from gpmpc.data.signals import Signals
+from gpmpc.data.support import Support
 from gpmpc.dynamics.fitting.series import Series
 from gpmpc.dynamics.learned import LearnedModel
 from gpmpc.symbolic import Array
@@ -17,11 +18,13 @@ class Task:
     Attributes:
         common: The fields that the model has whatever its kind.
         smoothing: The weights are fitted on means over this many rows. Noise and intervals are those of raw readings.
+        support: What the rows show of the inputs' effects. A user's equations need none.
     """
 
     series: Series
     common: Tree
     smoothing: int = 1
+    support: Support = field(default_factory=Support)
 
     @property
     def signals(self) -> Signals:
@@ -37,6 +40,11 @@ class Task:
     def records(self) -> list[Array]:
         """The raw records in physical units."""
         return [self.signals.unscale(record) for record in self.series.records]
+
+    def of_output(self, output: int) -> Series:
+        """The raw series for one output's response."""
+        closed_loop = self.common["outputs"].names[output] in self.support.fed_back
+        return self.series.of_output(output, closed_loop=closed_loop)
 
     def sample(self, most_readings: int) -> "Task":
         """The same task on a bounded part of the rows, or this one if it is no longer."""

@@ -2,6 +2,10 @@
 
 A model runs through each record, nudged by an observer. A strong observer makes the problem nearly linear, and a
 weak one leaves the error of a free simulation. So a fit starts with the first and ends with the second.
+
+Under feedback the inputs are correlated with past errors, which biases such a fit towards the controller's inverse.
+There the errors get an autoregressive noise model, fitted along with the weights. This is the direct
+prediction-error method: minimise Σ (D(q) e[k])² over the weights and the monic polynomial D.
 """
 
 import copy
@@ -12,7 +16,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.linalg import LinAlgError, cho_solve
+from scipy.linalg import LinAlgError, cho_solve, toeplitz
+from scipy.sparse import diags_array
 
 from gpmpc.data.correlation import correlation_time
 from gpmpc.dynamics.fitting.recursions import kalman_filter, sensitivities
@@ -23,6 +28,7 @@ from gpmpc.symbolic import Array
 FIRST_STATE_VARIANCE = 4.0
 AMPLITUDES = (0.01, 5.0)
 LEAST_NOISE = 1e-8
+NOISE_ORDER = 8
 
 
 class Rollout(NamedTuple):
@@ -167,7 +173,7 @@ class Training(ABC):
 
     def measure_noise(self, rollout: Rollout | None = None) -> Self:
         """Errors that last for many steps carry less information than as many independent ones."""
-        errors = [column[np.isfinite(column)] for column in self.errors(rollout).T]
+        errors = [column[np.isfinite(column)] for column in self._innovations(rollout).T]
         self.noise = np.array(
             [max(np.mean(own**2), LEAST_NOISE) * min(correlation_time(own), 1 + len(own) / 10) for own in errors]
         )
@@ -185,6 +191,8 @@ class Training(ABC):
         size, order = len(self.weights), self.first_states.shape[1]
         jacobian, errors = self.jacobian(rollout), self.errors(rollout)
         missing = np.isnan(errors)
+        if self.series.closed_loop:
+            errors[~missing], jacobian[~missing] = _whitened(errors[~missing], jacobian[~missing])
         errors[missing], jacobian[missing] = 0, 0
         # With one output the noise is a common factor, which spares a pass over the Jacobian.
         if len(self.noise) > 1:
@@ -219,7 +227,7 @@ class Training(ABC):
         """
         rollout, misfit = self.run(), 0.0
         self.measure_noise(rollout)
-        for errors in self.errors(rollout).T:
+        for errors in self._innovations(rollout).T:
             windows = sliding_window_view(errors[np.isfinite(errors)], 5)
             fresh = windows[:, -1] - windows[:, :-1] @ np.linalg.lstsq(windows[:, :-1], windows[:, -1])[0]
             misfit += len(fresh) * np.log(max(np.mean(fresh**2), 1e-10))
@@ -241,12 +249,21 @@ class Training(ABC):
         rollout = self.run()
         return rollout.transitions, rollout.sensors
 
+    def _innovations(self, rollout: Rollout | None) -> Array:
+        """The errors, less what the noise model predicts of them in a closed loop."""
+        errors = self.errors(rollout)
+        if self.series.closed_loop:
+            read = ~np.isnan(errors)
+            past, coefficients = _noise_model(errors[read])
+            errors[read] -= past @ coefficients
+        return errors
+
     def _cost(self, weights: Array, first_states: Array, rollout: Rollout, precision: Array) -> float:
         if not np.isfinite(rollout.predictions.sum() + weights.sum()):
             return np.inf
         surprise = weights - self.prior.mean
         penalty = surprise @ precision @ surprise + np.sum(first_states**2) / FIRST_STATE_VARIANCE
-        return float(np.nansum(self.errors(rollout) ** 2 / self.noise) + penalty + self.wall(weights)[0] ** 2)
+        return float(np.nansum(self._innovations(rollout) ** 2 / self.noise) + penalty + self.wall(weights)[0] ** 2)
 
     def _adjust_amplitudes(self, information: Array) -> None:
         """MacKay's rule: a GP's variance is its weights' size, shared among those that the data determine."""
@@ -259,6 +276,26 @@ class Training(ABC):
             size = weights @ self.prior.unit_precision[np.ix_(members, members)] @ weights
             amplitude = np.sqrt(abs(size) / max(determined[members].sum(), 1e-6))
             self.amplitudes[name] = float(np.clip(np.clip(amplitude, before / 3, 3 * before), *AMPLITUDES))
+
+
+def _noise_model(errors: Array) -> tuple[Array, Array]:
+    """The past errors, with a column for each lag, and the coefficients that best predict the errors from them."""
+    order = min(NOISE_ORDER, 1 + len(errors) // 30)
+    past = toeplitz(np.r_[0, errors[:-1]], np.zeros(order))
+    return past, _regress(past, errors)
+
+
+def _whitened(errors: Array, slopes: Array) -> tuple[Array, Array]:
+    """D(q) e for the best D, and its slopes as D follows the weights (variable projection)."""
+    past, coefficients = _noise_model(errors)
+    offsets = -np.arange(len(coefficients) + 1)
+    filtered = diags_array(np.r_[1, -coefficients], offsets=offsets, shape=(len(errors),) * 2) @ slopes
+    return errors - past @ coefficients, filtered - past @ _regress(past, filtered)
+
+
+def _regress(regressors: Array, values: Array) -> Array:
+    gram = regressors.T @ regressors
+    return np.linalg.solve(gram + (1e-10 * gram[0, 0] + 1e-300) * np.eye(len(gram)), regressors.T @ values)
 
 
 def _solve(matrix: Array, vector: Array) -> Array:
