@@ -17,6 +17,7 @@ from gpmpc.control.actuators import Bounds, checked_bounds, checked_rate
 from gpmpc.control.blocking import Blocks, blocking_matrix
 from gpmpc.control.chance import Chance
 from gpmpc.control.formulas import Quantity
+from gpmpc.control.held import held_inputs, refusal
 from gpmpc.control.linearisation import Linearisation
 from gpmpc.control.objective import Maximize, Minimize, Move, Term, Track, Variance
 from gpmpc.control.quantities import Quantities
@@ -25,7 +26,7 @@ from gpmpc.control.variance import model_variances
 from gpmpc.data.signals import Signals
 from gpmpc.dynamics.model import Model
 from gpmpc.dynamics.stages import Stages, load_arrays
-from gpmpc.errors import SettingsError, require_known
+from gpmpc.errors import DataError, SettingsError, require_known
 from gpmpc.symbolic import Array, Workspace, columns, sparse
 
 PENALTY = 1e3
@@ -84,6 +85,7 @@ class Problem:
         fences: (signal, sign) of limits that each step has a value of its own for. They come after the `sides`.
         guide_rows: Further limits, which come last. Like the fences they have no back-off.
         enforced: Which entries of the limits (rows) by steps (columns), flattened, the plan must keep.
+        held: The inputs that stay where they are, since the model's log supports no effect of them on the task.
     """
 
     def __init__(
@@ -118,7 +120,12 @@ class Problem:
         self._weigh(objective, steering.move_factors)
         self.guide_rows, self._coordination = steering.rows(self.signals), steering.coordination(self.signals)
 
-        self.linear = linear = Linearisation.at_center(model, self.quantities)
+        if cause := refusal(model, [*constraints, *objective]):
+            raise DataError(f"This model cannot be used for control. {cause}")
+        self.held = held_inputs(model, [*constraints, *objective])
+        self._free = np.array([name not in self.held for name in inputs.names])
+        linear = Linearisation.at_center(model, self.quantities)
+        self.linear = linear = linear._replace(b=linear.b * self._free, d=linear.d * self._free)
         self.sides = [
             Side(index, self.row(chance.signal), self._reaction(self.row(chance.signal)), sign, limit)
             for index, chance in enumerate(constraints)
@@ -221,7 +228,7 @@ class Problem:
         """The least and the greatest of each decided value, less any `margins` that are kept for feedback."""
         inputs, firsts = self.model.inputs, self.blocking.argmax(axis=0)
         owners = firsts % len(inputs)
-        low, high = (inputs.scale_columns(self.space.symbol(end))[owners.tolist(), :] for end in ("low", "high"))
+        low, high = (inputs.scale_columns(self._input_bound(end))[owners.tolist(), :] for end in ("low", "high"))
         if not self._tightened:
             return low, high
         # A margin must leave some value, and one that the rate limit can reach from a bound.
@@ -232,12 +239,19 @@ class Problem:
 
     def limited_changes(self, decided: ca.MX) -> tuple[ca.MX, Array]:
         """The changes of input that have a rate limit, and the greatest size of each."""
-        inputs, symbol = self.model.inputs, self.space.symbol
-        # An input that was outside its bounds returns to them at once, and its rate counts from there.
-        start = ca.fmin(ca.fmax(symbol("last_inputs"), symbol("low")), symbol("high"))
-        rates = np.tile(self.rates / inputs.spread, self.horizon)
+        rates = np.tile(self.rates / self.model.inputs.spread, self.horizon)
         rows = [int(row) for row in self.blocking.argmax(axis=0) if np.isfinite(rates[row])]
-        return ca.vec(self._changes(self.inputs_of(decided), start))[rows, :], rates[rows]
+        return ca.vec(self._changes(self.inputs_of(decided), self._last_within_bounds()))[rows, :], rates[rows]
+
+    def _last_within_bounds(self) -> ca.MX:
+        """An input that was outside its bounds returns to them at once, and its rate counts from there."""
+        symbol = self.space.symbol
+        return ca.fmin(ca.fmax(symbol("last_inputs"), symbol("low")), symbol("high"))
+
+    def _input_bound(self, end: str) -> ca.MX:
+        """The inputs' `"low"` or `"high"` bounds, which meet at the last value of an input that is held."""
+        bounds = self.space.symbol(end)
+        return ca.if_else(ca.DM(self._free), bounds, self._last_within_bounds()) if self.held else bounds
 
     def _starts(self, trajectory: ca.MX) -> tuple[ca.MX, ca.MX]:
         size, estimate = self.model.state_size, self.space.symbol("estimate")

@@ -26,6 +26,9 @@ CORNER = 0.05
 NO_LIMIT = 1e4
 """A limit this far out clips nothing."""
 
+FLAT = 1e12
+"""Along a length scale this long, a GP does not vary."""
+
 
 class Parts(NamedTuple):
     """Where each part lies in a response's weights.
@@ -56,6 +59,7 @@ class Response:
         input_knots: The points of g_in, with a row per given signal.
         output_knots: The points of g_out.
         limits: Where the output is clipped.
+        ignored: The given signals that have no effect: g does not look at them, and their columns of B are zero.
     """
 
     delays: tuple[int, ...]
@@ -65,10 +69,12 @@ class Response:
     input_knots: Array
     output_knots: Array
     limits: tuple[float, float] = (-NO_LIMIT, NO_LIMIT)
+    ignored: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         freeze_arrays(self, "step_sizes", "basis", "input_knots", "output_knots")
         object.__setattr__(self, "delays", tuple(map(int, self.delays)))
+        object.__setattr__(self, "ignored", tuple(self.ignored))
 
     @classmethod
     def linear(cls, delays: tuple[int, ...], step_sizes: Array) -> "Response":
@@ -83,7 +89,8 @@ class Response:
     @property
     def kernel(self) -> Stationary:
         """That of g."""
-        return Stationary("se", np.full(self.basis.shape[1], self.lengthscale))
+        unseen = np.isin(np.arange(self.basis.shape[1]) - self.order, self.ignored)
+        return Stationary("se", np.where(unseen, FLAT, self.lengthscale))
 
     @property
     def is_linear(self) -> bool:
