@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 from gpmpc.control.baselines import PI, ExtremumSeeking, Fixed
 from gpmpc.control.chance import Chance, Constraint, Joint, limits_in
 from gpmpc.control.guidance import Guidance
+from gpmpc.control.held import refusal
 from gpmpc.control.nmpc import NMPC
 from gpmpc.control.objective import Move
 from gpmpc.control.pid import PID, Loop
 from gpmpc.control.protocol import Controller
+from gpmpc.data.support import Support
 from gpmpc.dynamics.model import Model
 from gpmpc.errors import SettingsError, require_known
 from gpmpc.rules.supervisor import Supervisor
@@ -76,6 +78,11 @@ def guidance_for(trial: "Trial", settings: NMPCSettings) -> Guidance | None:
     return Guidance.load(trial.sources.file(settings.guidance))
 
 
+def refusal_for(trial: "Trial", model: Model) -> str | None:
+    """Why an NMPC would refuse this model for the study's task, if it would."""
+    return refusal(model, [*trial.objective, *limits_in(trial.constraints())])
+
+
 def _offers(trial: "Trial", seed: int) -> dict[str, Any]:
     task = {"objective": list(trial.objective), "constraints": list(trial.constraints()), "bounds": trial.bounds}
     learned = {"model": trial.model, "log": trial.training_log, "dt": trial.plant(0).physics.dt}
@@ -108,6 +115,11 @@ def nmpc(trial: "Trial", settings: NMPCSettings, risk: float | None, scenario: s
         # True equations have no bias to estimate or weights to learn, and inputs that the study leaves out stay put.
         options |= {"bias_gain": 0.0, "forgetting": None}
         bounds = {name: bounds.get(name, (value, value)) for name, value in plant.physics.inputs.items()}
+    elif refusal_for(trial, model):
+        # A study reports a refusal and goes on. With every input pinned, no effect is steered through.
+        learned = trial.model_with(settings.model)
+        model = replace(learned, account=replace(learned.account, support=Support()))
+        bounds = {name: (value, value) for name, value in _held(trial, {}).items()}
     options |= {key: value for key, value in settings.options().items() if key in NMPCOptions.model_fields}
     options |= {key: trial.sources.resolved(options[key]) for key in ("propagation", "calibration") if key in options}
     by_monte_carlo = options.get("calibration") == MONTE_CARLO and options.pop("calibration")

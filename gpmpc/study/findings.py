@@ -12,6 +12,7 @@ from gpmpc.data.files import PathLike, Scratch
 from gpmpc.simulation.run import Run
 from gpmpc.study import tables
 from gpmpc.study.cases import Case
+from gpmpc.study.controllers import refusal_for
 from gpmpc.study.execution.lab import Lab
 from gpmpc.study.execution.outcome import TIME, trajectory_in
 from gpmpc.study.exports import write_csv, write_latex
@@ -84,6 +85,17 @@ class Findings(Results):
         """With the log and the model, at the sweep's first point."""
         return self.cases[0].trial
 
+    @property
+    def caution(self) -> list[str]:
+        """What the log fails to show, which a reader must know before any verdict."""
+        trial = self.trial
+        if not (cause := refusal_for(trial, trial.model)):
+            return trial.model.account.support.warnings
+        consequence = "So GP-NMPC holds its inputs in this study."
+        if self.study.log:
+            consequence += " The plant below is that same model, so no ranking says anything about the real process."
+        return [f"This log cannot support a controller. {cause}", consequence]
+
     def summary(self) -> str:
         """The means, the verdicts, why runs failed, and how many runs there were."""
         lines = [repr(self), "", *(f"{each.title}: {each.headline()}" for each in self.standings[:MOST_PRINTED])]
@@ -93,6 +105,7 @@ class Findings(Results):
             lines.append("failures.csv tells where. Failed runs are cached too, and --retry-failed makes them again.")
         return "\n".join(
             [
+                *self.caution,
                 *lines,
                 *self.trial.unmet_events(),
                 "Runs: {made} made, and {reused} taken from the cache.".format(**self.counts),

@@ -117,10 +117,11 @@ def _paired(trial: "Trial", responses: Responses) -> list[LoopSettings]:
     inputs = responses.inputs
     tracked = [str(term.signal) for term in trial.objective if isinstance(term, Track) and term.signal not in inputs]
     leading = _assigned(tracked, responses, range(len(inputs)))
-    limited = list(dict.fromkeys(str(each.signal) for each in limits_in(trial.constraints())))
+    limits = [each for each in limits_in(trial.constraints()) if responses.effects(str(each.signal)).any()]
+    limited = list(dict.fromkeys(str(each.signal) for each in limits))
     spare = _assigned(limited, responses, [at for at in range(len(inputs)) if at not in leading.values()])
     loops = [LoopSettings(output=name, input=inputs[at]) for name, at in leading.items()]
-    for limit in limits_in(trial.constraints()):
+    for limit in limits:
         effects = np.abs(responses.effects(name := str(limit.signal)))
         at = spare[name] if name in spare and effects[spare[name]] >= WEAK * effects.max() else int(effects.argmax())
         loops += [
@@ -131,11 +132,11 @@ def _paired(trial: "Trial", responses: Responses) -> list[LoopSettings]:
 
 
 def _assigned(quantities: list[str], responses: Responses, free: Any) -> dict[str, int]:
-    """The pairing with the largest product of effects."""
+    """The pairing with the largest product of effects. What no free input moves gets none."""
     effects = np.abs([responses.effects(name)[list(free)] for name in quantities]).reshape(len(quantities), len(free))
     shares = effects / np.maximum(effects.max(axis=1, initial=0, keepdims=True), 1e-300)
     rows, columns = linear_sum_assignment(np.log(shares + 1e-12), maximize=True)
-    return {quantities[row]: free[column] for row, column in zip(rows, columns, strict=True)}
+    return {quantities[row]: free[column] for row, column in zip(rows, columns, strict=True) if effects[row, column]}
 
 
 def _holds(trial: "Trial", responses: Responses, led: set[str]) -> dict[str, float]:
