@@ -6,7 +6,7 @@ import casadi as ca
 
 from gpmpc.data.sensors import Verdict
 from gpmpc.data.validation.logic import all_of, any_of, first_known, first_of, known, largest, none_of
-from gpmpc.data.validation.state import LARGE_JUMP, SMALL_JUMP, Evidence, Innovation, Prior, State
+from gpmpc.data.validation.state import LARGE_JUMP, NEGLIGIBLE, SMALL_JUMP, Evidence, Innovation, Prior, State
 
 UNPREDICTED_JUMP = 2.0
 """The narrowest gate, in spreads, for an output with neither a prediction nor a measured noise."""
@@ -26,7 +26,7 @@ class Jump(NamedTuple):
 
     Attributes:
         suspect: It is outside the gate, or implausible, or it repeats a reading that was.
-        abrupt: It is further from the signal's course than noise explains, if perhaps not by much.
+        abrupt: It is significantly off the signal's course, if perhaps within the gate.
         large: It is further than anything in the signal's log.
         soared: It is ten times the usual level, as a logger's code is.
         implausible: It has soared, or fallen to a tenth, as a lost signal does.
@@ -52,8 +52,8 @@ def gated(state: State, evidence: Evidence, prior: Prior, innovation: Innovation
     gate = largest(innovation.noise_gate, narrowest * innovation.spread)
     # A plant can do again what it has done before, and an upset that is under way can grow.
     precedent = ca.if_else(prior.hindsight, 0, 1.25 * state.largest)
-    growth = ca.if_else(state.verdict < Verdict.MISSING, 3 * ca.fabs(state.innovation), 0)
-    widened = largest(gate, precedent) + growth + evidence.reach
+    growth = ca.if_else(state.verdict < Verdict.MISSING, 4 * ca.fabs(state.innovation), 0)
+    widened = largest(gate, precedent, growth) + evidence.reach
     outside = innovation.size > widened
 
     level = largest(ca.fabs(first_known(evidence.expected, state.believed)), ca.fabs(prior.center))
@@ -72,7 +72,7 @@ def gated(state: State, evidence: Evidence, prior: Prior, innovation: Innovation
     beyond_log = innovation.size > largest(LARGE_JUMP * innovation.spread, gate)
     return Jump(
         suspect=suspect,
-        abrupt=innovation.size > innovation.noise_gate + growth,
+        abrupt=innovation.size > largest(SIGNIFICANT * innovation.std, 2 * innovation.resolution, growth),
         large=any_of(soared, all_of(known(prior.spread), beyond_log)),
         soared=soared,
         implausible=implausible,
@@ -104,7 +104,7 @@ def _lasted(state: State, evidence: Evidence, prior: Prior, innovation: Innovati
     movement = ca.fabs(evidence.reading - jump.first)
     # A dead sensor jumps to one exact value. So does a feed, a signal without noise or rounding, and one that runs
     # past a limit to the end of its scale.
-    exact = all_of(none_of(innovation.noisy), innovation.resolution <= innovation.std / 4)
+    exact = all_of(none_of(innovation.noisy), innovation.resolution <= NEGLIGIBLE * innovation.spread)
     may_be_still = any_of(prior.may_rest, all_of(none_of(jump.large), any_of(exact, evidence.alarming)))
     persisted = all_of(jump.doubts >= 2 + prior.hindsight, any_of(movement > 0, may_be_still))
     # After an implausible jump, noise is no proof of life: the signal must go on moving as a plant would.

@@ -22,7 +22,9 @@ def is_still(state: State, evidence: Evidence, prior: Prior, innovation: Innovat
 
     resolution = ca.if_else(innovation.resolution > 0, innovation.resolution, SMALL_JUMP * innovation.spread)
     # An upset that is under way can cancel the response.
-    tolerance = largest(1.5 * resolution + 3 * evidence.std, 2 * ca.fabs(state.trend))
+    tolerance = largest(
+        1.5 * resolution + 3 * evidence.std, 2 * ca.fabs(state.trend - state.leap), 2 * state.model_error
+    )
     missed = ca.fabs(state.free_run - innovation.value) > tolerance
     overdue = all_of(state.changes >= 2, innovation.repeats > 3 * (1 + state.usual_repeats))
     lost_response = all_of(missed, _run_goes_on(state, innovation), any_of(none_of(prior.held), overdue))
@@ -56,7 +58,7 @@ def is_at_end(sign: int, state: State, evidence: Evidence, prior: Prior, innovat
     noise = ca.if_else(innovation.predicted, evidence.std, innovation.std)
     driven = sign * state.trend / noise
     driven_out = any_of(all_of(evidence.alarming, driven > GATE / 2), all_of(none_of(known(logged)), driven > GATE))
-    on_its_way_out = ca.if_else(state.abrupt, evidence.alarming, any_of(beyond_log, driven_out))
+    on_its_way_out = ca.if_else(state.leap != 0, evidence.alarming, any_of(beyond_log, driven_out))
     found = all_of(none_of(known(end)), sign * (evidence.reading - seen) >= 0, on_its_way_out)
     undeclared = all_of(still, any_of(found, state.verdict == verdict))
     return all_of(none_of(prior.may_rest), any_of(sign * (evidence.reading - end) >= 0, undeclared))

@@ -15,6 +15,9 @@ GATE = 8.0
 SMALL_JUMP, LARGE_JUMP = 0.25, 6.0
 """In standard deviations of the signal: a change that does little harm, and one beyond all that its log shows."""
 
+NEGLIGIBLE = 1e-3
+"""Likewise, a change that is neither noise nor a digit, but the last of a transient or a rounding error."""
+
 
 class Prior(NamedTuple):
     """What is known of each signal before any reading.
@@ -85,14 +88,15 @@ class State(NamedTuple):
         believed: The last reading that was, of `count` so far, which lay between `least` and `greatest`.
         variance: That of the believed innovations, of late.
         largest: The largest of them, fading slowly.
-        trend: Their fading sum, which shows an upset that is under way.
+        trend: Their fading sum. Without the `leap`, which may be a fault's, it shows an upset that is under way.
         doubts: For how many readings, since the `first`, a jump has awaited confirmation.
-        abrupt: The present value was reached by a jump.
+        leap: The innovation by which the present value was reached, if that was abrupt, or else zero.
         repeats: How often the present value has been repeated.
         usual_repeats: The mean of that, over the last of the `changes` so far.
         change: The last one, and `resolution` the smallest of late.
         reversals: The share of the changes that reversed the one before, both by more than the resolution.
         free_run: What the model would now expect, had it not taken in the repeats, less what it does expect.
+        model_error: The largest response that the sensor has missed of late, and then moved on.
     """
 
     reading: Any = math.nan
@@ -107,7 +111,7 @@ class State(NamedTuple):
     trend: Any = 0.0
     doubts: Any = 0
     first: Any = math.nan
-    abrupt: Any = False
+    leap: Any = 0.0
     repeats: Any = 0
     usual_repeats: Any = 1.0
     changes: Any = 0
@@ -115,6 +119,7 @@ class State(NamedTuple):
     resolution: Any = math.nan
     reversals: Any = 0.0
     free_run: Any = 0.0
+    model_error: Any = 0.0
 
 
 class Innovation(NamedTuple):

@@ -7,7 +7,7 @@ import casadi as ca
 from gpmpc.data.sensors import Verdict
 from gpmpc.data.validation import jumps, repeats
 from gpmpc.data.validation.logic import all_of, any_of, first_of, known, largest, none_of
-from gpmpc.data.validation.state import Evidence, Innovation, Prior, State, innovation_of
+from gpmpc.data.validation.state import NEGLIGIBLE, Evidence, Innovation, Prior, State, innovation_of
 
 MEMORY = 50
 """A sensor's noise and its habit of repeating are averaged over so many readings."""
@@ -58,13 +58,14 @@ def _step(state: State, evidence: Evidence, prior: Prior, codes: ca.SX) -> tuple
         otherwise=0,
     )
 
+    abrupt = all_of(jump.abrupt, state.count > 0, jump.doubts <= 1)
     following = state._replace(
         reading=reading,
         verdict=verdict,
         innovation=innovation.value,
         doubts=jump.doubts,
         first=jump.first,
-        abrupt=ca.if_else(innovation.repeated, state.abrupt, all_of(jump.abrupt, state.count > 0, jump.doubts <= 1)),
+        leap=ca.if_else(innovation.repeated, state.leap, abrupt * innovation.value),
         repeats=innovation.repeats,
         free_run=repeats.free_run(state, evidence, prior, innovation, taken_in=verdict == Verdict.SOUND),
     )
@@ -97,7 +98,7 @@ def _with_change(state: State, before: State, prior: Prior, innovation: Innovati
     """What a believed change tells of the sensor's resolution, and of its habit of repeating."""
     change = state.reading - before.believed
     rate = 1 / ca.fmin(before.changes + 2, MEMORY)
-    digit = largest(innovation.resolution, 1e-3 * prior.spread)
+    digit = largest(innovation.resolution, NEGLIGIBLE * prior.spread)
     reversal = all_of(
         any_of(before.repeats == 0, prior.held),
         change * before.change < 0,
@@ -105,10 +106,14 @@ def _with_change(state: State, before: State, prior: Prior, innovation: Innovati
     )
     # An outage must not teach that long runs are usual.
     run = ca.fmin(before.repeats, 10 * (1 + before.usual_repeats))
+    # A sensor that goes on from where it rested was not frozen, so the response that it missed was the model's error.
+    went_on = all_of(before.repeats > 0, ca.fabs(change) < 2 * innovation.resolution)
+    missed = went_on * ca.fabs(before.free_run - before.innovation)
     # The resolution may creep up, so that one odd reading does not set it for good.
     resolution = ca.fmin(ca.fmin(ca.fabs(change), 1.05 * before.resolution), innovation.spread)
     return state._replace(
-        trend=TREND_FADING * before.trend + none_of(state.abrupt) * innovation.value,
+        trend=TREND_FADING * before.trend + innovation.value,
+        model_error=largest(PRECEDENT_FADING * before.model_error, missed),
         changes=before.changes + 1,
         change=change,
         resolution=resolution,
