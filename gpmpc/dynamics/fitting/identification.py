@@ -31,8 +31,8 @@ SEARCH_READINGS = 2500
 HANDICAPS = {"lagged": 1.1, "state-space": 1.02, "linear": 1.02}
 """A kind with more freedom must have a held-out error this much lower, since some of its lead is luck."""
 
-CLOSED_LOOP_HANDICAPS = {"lagged": 1.15, "arx": 1.05, "state-space": 1.02}
-"""Under feedback the lagged kinds spend their few lags on the noise, and may miss a dead time."""
+CLOSED_LOOP_HANDICAPS = {"lagged": 1.3, "arx": 1.2, "state-space": 1.02}
+"""Under feedback the lagged kinds spend their few lags on the noise, and may miss an inverse response."""
 
 
 @checked
