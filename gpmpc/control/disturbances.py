@@ -26,21 +26,25 @@ class JumpTest:
     The log-likelihood ratio is Σ (ν + 1)/2 · ln((ν + e₀²) / (ν + e₁²)), over the outputs' standardised errors without
     the jump (e₀) and with it (e₁). These are Student's t, so a reading far from both forecasts favours neither.
 
+    Args:
+        refutable: Whether the value `before` was read just before. If it is older, the jump may lie well in the past,
+            and the estimator's biases have taken its effect in. The outputs then cannot speak against it.
+
     Attributes:
         support: The latest decisive ratio, or 0.
-        steps: How many have been forecast.
     """
 
-    def __init__(self, estimator: Estimator, position: int, before: float, after: float) -> None:
+    def __init__(self, estimator: Estimator, position: int, before: float, after: float, refutable: bool) -> None:
         self._estimator, self._position = estimator, position
         self.before, self.after = before, after
+        self._refutable = refutable
         self._estimates = [estimator.copy(), estimator.copy()]
         self._forecasts: list[tuple[Array, Array, Array]] = []
         self.support = 0.0
 
     @property
     def steps(self) -> int:
-        """See the class."""
+        """How many have been forecast."""
         return len(self._forecasts)
 
     @property
@@ -67,7 +71,7 @@ class JumpTest:
             if age < self.steps:
                 without, with_it, std = (values[output].item() for values in self._forecasts[-1 - age])
                 ratio += _log_likelihood_ratio((reading - without) / std, (reading - with_it) / std)
-        if abs(ratio) > DECISIVE:
+        if ratio > DECISIVE or (self._refutable and ratio < -DECISIVE):
             self.support = ratio
 
     def _forecast(self, which: int, inputs: list[float], given: list[float], value: float) -> tuple[Array, Array]:
@@ -88,11 +92,11 @@ class Disturbances:
         revisions: For each, how many earlier readings have now turned out to be as true or as false as the latest.
     """
 
-    def __init__(self, estimator: Estimator, sensors: Mapping[str, Sensor], trusted: bool) -> None:
-        self._estimator, self._trusted = estimator, trusted
+    def __init__(self, estimator: Estimator, sensors: Mapping[str, Sensor], unvalidated: bool) -> None:
+        self._estimator, self._unvalidated = estimator, unvalidated
         self._signals = signals = estimator.model.disturbances
         self._spreads = signals.spread.tolist()
-        prior = Prior.of(signals)._replace(may_rest=True, trusted=trusted)
+        prior = Prior.of(signals)._replace(may_rest=True, unvalidated=unvalidated)
         self.validator = Validator(signals.names, prior, sensors)
         self.reset(None)
 
@@ -104,6 +108,7 @@ class Disturbances:
         self._tests: dict[int, JumpTest] = {}
         self._announced: Mapping[int, float] | None = None
         self._count = 0
+        self._ages = [0] * len(self.values)
         self.validator.reset()
         if last is not None:
             self.validator.tell(support=math.inf)
@@ -144,6 +149,7 @@ class Disturbances:
             reading if verdict < Verdict.MISSING else old
             for old, reading, verdict in zip(before, readings, verdicts, strict=True)
         ]
+        self._ages = [age + 1 if verdict else 0 for age, verdict in zip(self._ages, verdicts, strict=True)]
         for position, test in list(self._tests.items()):
             if support[position] > 0:
                 del self._tests[position]
@@ -166,8 +172,9 @@ class Disturbances:
             del self._tests[position]
         before = self.values[position]
         usual = self._spreads[position] * max(1, GATE * math.sqrt(self.step_variances[position]))
-        if position not in self._tests and abs(reading - before) > usual and not self._trusted:
-            self._tests[position] = JumpTest(self._estimator, position, before, reading)
+        if position not in self._tests and abs(reading - before) > usual and not self._unvalidated:
+            refutable = self._ages[position] <= 1
+            self._tests[position] = JumpTest(self._estimator, position, before, reading, refutable)
         return self._tests.get(position)
 
 

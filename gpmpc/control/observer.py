@@ -84,10 +84,10 @@ class Observer:
         prior = Prior.of(outputs)._replace(
             noise=np.sqrt(model.sensor_variances) * outputs.spread,
             held=[name in model.held for name in outputs.names],
-            trusted=sensors is False,
+            unvalidated=sensors is False,
         )
         self._validator = Validator(outputs.names, prior, known)
-        self.disturbances = Disturbances(self.estimator, known, trusted=sensors is False)
+        self.disturbances = Disturbances(self.estimator, known, unvalidated=sensors is False)
         self.verdicts: dict[str, Verdict] = {}
         self.notes = ""
 
@@ -228,34 +228,34 @@ class Observer:
     def _filter(self, row: Row, new: list[float] | None, checkpoint: bool) -> None:
         """Take in a row, and add to it what is believed of these `new` readings."""
         estimator, screen = self.estimator, None if new is None else self._screen(row, new)
-        hoped = row.outputs if new is None else _merged(row.outputs, new)
+        readings = row.outputs if new is None else _merged(row.outputs, new)
         if row.first:
             if screen:
-                row.outputs = screen(hoped, [math.nan] * len(row.outputs), [0.0] * len(row.outputs))
+                row.outputs = screen(readings, [math.nan] * len(row.outputs), [0.0] * len(row.outputs))
             estimator.start(np.array([row.outputs + row.inputs + row.disturbances]))
             return
         if checkpoint:
             row.checkpoint = estimator.copy()
-        row.outputs = list(estimator.update(hoped, row.inputs, row.disturbances, screen))
+        row.outputs = list(estimator.update(readings, row.inputs, row.disturbances, screen))
         if self.learner and new is not None:
             self.learner.observe(np.isfinite(new))
 
     def _screen(self, row: Row, new: list[float]) -> Screening:
-        def believed(hoped: list[float], expected: list[float], stds: list[float]) -> list[float]:
+        def validated(readings: list[float], expected: list[float], stds: list[float]) -> list[float]:
             validator = self._validator
             alarming = validator.heeds_limits(new) and self._crossings(new, row.inputs, row.disturbances)
             validator.tell(expected=expected, std=stds, alarming=alarming)
             verdicts = validator.judge(new)
             row.read[: len(new)] = _merged(row.read[: len(new)], new)
             if not any(verdicts):
-                return hoped
+                return readings
             self.verdicts |= validator.findings()
             for output, verdict in enumerate(verdicts):
                 if verdict is Verdict.INVALID:
                     row.read[output] = math.nan
             return _merged(row.outputs, list(map(Verdict.usable, verdicts, new, expected)))
 
-        return believed
+        return validated
 
 
 def _of_age(outputs: list[float], ages: list[int], age: int) -> list[float]:

@@ -29,7 +29,7 @@ class Screen:
             center=list(levels.values()),
             spread=[abs(level) / 10 or math.nan for level in levels.values()],
             may_rest=[name in disturbances for name in levels],
-            trusted=sensors is False,
+            unvalidated=sensors is False,
         )
         self._validator = Validator(list(levels), prior, known)
         self.sensors = {} if sensors is False else {name: known.get(name, Sensor()) for name in levels}
@@ -53,7 +53,7 @@ class Screen:
         aims = [targets.get(name, math.nan) for name in names]
         # A loop can close its whole error in one step, and overshoot.
         errors = (abs(aim - last) for aim, last in zip(self._aims, validator.remembered("believed"), strict=True))
-        reach = [2 * error if error > 0 else 0.0 for error in errors]
+        reach = [2.5 * error if error > 0 else 0.0 for error in errors]
         validator.tell(reach=reach, alarming=[name in alarming for name in names])
         self._aims = aims
         if any(verdicts := validator.judge(values)):

@@ -51,12 +51,18 @@ def sound_values(frame: pd.DataFrame, names: Sequence[str]) -> Array:
 
 
 def usual_prior(values: Array) -> Prior:
-    """What a column shows of its signal, going by the values that it reaches or leaves without a jump."""
+    """What a column shows of its signal. Cut at its jumps, the stretches in which it moves are the signal's own."""
     changes = np.abs(np.diff(values))
-    smooth = (changes > 0) & (changes <= GATE * _typical(changes[changes > 0]))
-    if smooth.any():
-        values = values[np.r_[smooth, False] | np.r_[False, smooth]]
-    return Prior(values.mean(), values.std(), values.min(), values.max())
+    gate = GATE * _typical(changes[changes > 0])
+    starts = np.r_[0, np.flatnonzero(changes > gate) + 1]
+    lengths = np.diff(starts, append=len(values))
+    movement = np.maximum.reduceat(values, starts) - np.minimum.reduceat(values, starts)
+    # A fast plant rests between all its jumps, and only its noise moves. A switch does not even have that.
+    for least in (gate, 0, -1):
+        own = np.repeat(movement > least, lengths)
+        if own.mean() > 0.5:
+            break
+    return Prior(values[own].mean(), values[own].std(), values[own].min(), values[own].max())
 
 
 def verdicts_on(values: Array, prior: Prior, sensor: Sensor) -> np.ndarray:

@@ -14,6 +14,9 @@ from gpmpc.data.validation.validator import Validator
 from gpmpc.dynamics.model import Model
 from gpmpc.rules.ruleset import Rules
 
+MIRROR = 2.2
+"""A jump of this many times the distance to a threshold ends a little further from it on the other side."""
+
 
 class Sensing:
     """Validates the rules' signals. The other readings are followed too, since they can bear out a jump.
@@ -37,15 +40,16 @@ class Sensing:
         model: object,
         validated: Collection[str],
         sensors: Mapping[str, Sensor],
-        trusted: bool,
+        unvalidated: bool,
     ) -> None:
-        self._rules, self._trusted = rules, trusted
+        self._rules, self._unvalidated = rules, unvalidated
         self._acting = [rules[name] for name in acting]
         self._modelled = validated if isinstance(model, Model) else ()
         self._others = [name for name, value in first.items() if isinstance(value, Real) and name not in rules.signals]
         self._names = names = [*rules.signals, *self._others]
         self._thresholds = [
-            [end for rule in rules for end in rule.when.get(name, ()) if math.isfinite(end)] for name in names
+            [end for rule in rules for end in rule.when.get(name, ()) if math.isfinite(end)] or [0.0]
+            for name in rules.signals
         ]
         priors = [_prior(name, rules, model) for name in names]
         self._validator = Validator(names, Prior(*zip(*priors, strict=True)), sensors)
@@ -62,7 +66,7 @@ class Sensing:
         """
         signals, validator = self._rules.signals, self._validator
         given, _ = read_values({**inputs, **readings}, signals)
-        if self._trusted:
+        if self._unvalidated:
             return given
         # A logger's code is no reading here, as in the tables that rules are made from and applied to.
         values = self._rules.screened(np.array(given)).tolist()
@@ -85,27 +89,37 @@ class Sensing:
     def _judge(self, values: list[float], readings: Readings, inputs: Readings, last: Decision | None) -> None:
         names, validator = self._names, self._validator
         by_name = dict(zip(self._rules.signals, values, strict=True))
-        alarming = {
-            name
-            for rule in self._acting
-            if all(ends.holds(by_name[signal]) for signal, ends in rule.when.items())
-            for name in rule.when
-        }
+        believed, earlier = validator.remembered("believed"), validator.remembered("reading")
+        holding = self._holding(by_name)
+        held = self._holding(dict(zip(names, believed, strict=True)) | dict(inputs))
+        alarming = {name for rule in holding for name in self._rules[rule].when}
+        # Of a signal that no model explains, a trip is the safe reading, unless it would end another rule.
+        tripping = alarming.difference(self._modelled) if holding > held else set()
         by_name |= {name: readings[name] for name in self._others if isinstance(readings.get(name), Real)}
         values = [math.nan if name in inputs else by_name.get(name, math.nan) for name in names]
-        believed, earlier = validator.remembered("believed"), validator.remembered("reading")
         expected, stds = _predictions(names, last)
+        changes, reach, support = validator.remembered("changes"), [0.0] * len(names), [0.0] * len(names)
+        for at, name in enumerate(self._rules.signals):
+            # Whoever set a threshold expects the signal beyond it, and a switch on both sides of it.
+            if math.isnan(expected[at]) and (name in tripping or not changes[at]) and not math.isnan(believed[at]):
+                reach[at] = MIRROR * min(abs(believed[at] - threshold) for threshold in self._thresholds[at])
+            persists = abs(values[at] - earlier[at]) < abs(values[at] - believed[at]) / 10
+            if name in tripping and persists and (values[at] != earlier[at] or abs(values[at]) < abs(believed[at])):
+                support[at] = math.inf
+            elif last and name in self._modelled:
+                # The controller may yet confirm what it doubted, so its doubt only refutes what was believed here.
+                if not last.verdicts.get(name, Verdict.SOUND).distrusted:
+                    support[at] = math.inf if persists else 0.0
+                elif values[at] == earlier[at] == believed[at]:
+                    support[at] = -math.inf
         validator.tell(
-            expected=expected,
-            std=stds,
-            reach=list(map(_reach, believed, self._thresholds, expected)),
-            support=[
-                _support(last.verdicts.get(name, Verdict.SOUND), *each) if last and name in self._modelled else 0.0
-                for name, *each in zip(names, values, earlier, believed, strict=True)
-            ],
-            alarming=[name in alarming for name in names],
+            expected=expected, std=stds, reach=reach, support=support, alarming=[name in alarming for name in names]
         )
         validator.judge(values)
+
+    def _holding(self, values: Readings) -> set[str]:
+        """The acting rules whose conditions these values meet."""
+        return {rule.name for rule in self._acting if all(ends.holds(values[name]) for name, ends in rule.when.items())}
 
 
 def _prior(name: str, rules: Rules, model: object) -> Prior:
@@ -125,20 +139,3 @@ def _predictions(names: list[str], last: Decision | None) -> tuple[list[float], 
             if name in names:
                 means[names.index(name)], stds[names.index(name)] = mean, std
     return means, stds
-
-
-def _reach(believed: float, thresholds: list[float], expected: float) -> float:
-    """Whoever set a threshold expects the signal on both sides of it, as with a pump that stops or a switch."""
-    if math.isnan(believed) or not math.isnan(expected):
-        return 0.0
-    return 3 * min((abs(believed - threshold) for threshold in thresholds), default=0.0)
-
-
-def _support(verdict: Verdict, reading: float, earlier: float, believed: float) -> float:
-    """The controller's `verdict` on the `earlier` reading holds for this one too, if it is much the same.
-
-    A jump that the controller doubts may be confirmed in this very step, so that only refutes what was believed here.
-    """
-    if verdict.distrusted and reading == earlier == believed:
-        return -math.inf
-    return math.inf if not verdict.distrusted and abs(reading - earlier) < abs(reading - believed) / 10 else 0.0

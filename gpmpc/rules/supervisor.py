@@ -77,7 +77,7 @@ class Supervisor:
         self._inner: Handles | None = getattr(self.controller, "handles", None)
         own = self._inner.inputs if self._inner else {}
         self._validated = self._inner.sensors if self._inner else {}
-        self._sensors, self._trusted = {**self._validated, **declared(sensors)}, sensors is False
+        self._sensors, self._unvalidated = {**self._validated, **declared(sensors)}, sensors is False
         self._permits = permits = Permits(own, by_name(bounds), by_name(rate_limits), by_name(authority))
         overridden = (name for action in self.actions.values() for name in action.override)
         # A controller that makes no input known has no limit on an output either.
@@ -189,7 +189,9 @@ class Supervisor:
 
     def _start_sensing(self, readings: Readings) -> Sensing:
         require_known(self._sensors.keys() - self._validated, [*readings, *self.rules.signals], "signal in sensors")
-        return Sensing(self.rules, self.actions, readings, self.model, self._validated, self._sensors, self._trusted)
+        return Sensing(
+            self.rules, self.actions, readings, self.model, self._validated, self._sensors, self._unvalidated
+        )
 
     def _withholds(self, name: str, sensing: Sensing) -> bool:
         return name not in self._validated or sensing.verdicts.get(name) is Verdict.INVALID

@@ -181,6 +181,43 @@ def test_jump_past_a_limit_to_the_end_of_the_scale_is_acted_on(model):
     assert frame["gas"].iloc[-1] == pytest.approx(0, abs=1e-6)
 
 
+@pytest.mark.parametrize("make", [nmpc, pi])
+def test_burst_to_the_top_of_the_scale_is_acted_on(model, make):
+    def pinned(_, readings):
+        return readings | {"temp": min(readings["temp"], 225.0)}
+
+    frame = run(make(model), load=900 * (STEP == START) + 40 * AFTER, spoil=pinned)
+    assert ignored(frame).sum() == 1
+    assert abs(frame["error"].iloc[-1]) < 1
+
+
+@pytest.mark.parametrize("instrument", ["fine", "whole degrees"])
+@pytest.mark.parametrize("make", [nmpc, pi])
+def test_plant_that_moved_far_while_unread_is_believed(model, make, instrument):
+    def unread(step, readings):
+        return readings | {"temp": np.nan} if START <= step < START + 70 else readings
+
+    frame = run(make(model), instrument=instrument, load=-70.0 * AFTER, spoil=unread)
+    assert not ignored(frame)[START + 71 :].any()
+    assert frame["gas"].iloc[-1] > 70
+
+
+def test_good_readings_of_a_flickering_sensor_are_used(model):
+    def flickering(false):
+        return lambda step, readings: readings | {"temp": false} if step >= START and step % 3 else readings
+
+    dead, missing = (run(nmpc(model), load=50 * AFTER, spoil=flickering(each)) for each in (0.0, np.nan))
+    assert excursion(dead) < 1.2 * excursion(missing)
+
+
+def test_feed_that_moved_while_its_meter_was_out_is_believed(model):
+    def unread(step, readings):
+        return readings | {"feed": np.nan} if 20 <= step < 90 else readings
+
+    frame = run(nmpc(model), feed=np.where(STEP < 30, 20.0, 28.0), spoil=unread)
+    assert ignored(frame).sum() <= 1
+
+
 @pytest.mark.parametrize("level", [0.0, 8.0])
 def test_feed_that_truly_falls_is_believed_once_the_output_answers(model, level):
     frame = run(nmpc(model), feed=np.where(AFTER, level, 20.0))
@@ -305,6 +342,22 @@ def test_rule_stays_in_force_while_its_sensor_is_distrusted(model, make, false):
 def test_rule_on_a_feed_that_truly_stops_comes_into_force(model, make):
     frame = run(supervised(make(model), {"feed": (None, 15)}), feed=20.0 * ~AFTER)
     assert (frame["gas"][START + 2 :] == 0).all()
+
+
+@pytest.mark.parametrize("instrument", INSTRUMENTS)
+def test_rule_stays_in_force_however_hot_the_plant_was(instrument):
+    supervisor = supervised(gpmpc.Fixed({"gas": 40.0}), {"temp": (70, None)})
+    read = INSTRUMENTS[instrument]()
+    readings = [*map(read, np.random.default_rng(0).normal(110, 0.1, 30)), *[0.0] * 30]
+    assert all(supervisor.step({"temp": value}).inputs["gas"] == 0 for value in readings)
+
+
+@pytest.mark.parametrize(("rule", "usual", "tripped"), [((5, None), 0.1, 50.0), ((None, 55), 60.0, 0.0)])
+def test_trip_by_an_order_of_magnitude_is_acted_on(rule, usual, tripped):
+    supervisor = supervised(gpmpc.Fixed({"gas": 40.0}), {"x": rule})
+    readings = np.repeat([usual, tripped], 30) * np.random.default_rng(0).normal(1, 0.01, 60)
+    gas = [supervisor.step({"x": value}).inputs["gas"] for value in readings]
+    assert gas[:30] + gas[31:] == [40] * 30 + [0] * 29
 
 
 def test_rule_follows_a_switch_at_once():

@@ -68,6 +68,22 @@ def test_wild_value_that_nothing_answers_is_not():
     assert counts["u: dead-sensor codes, taken as missing"] == counts["d: spikes, taken as missing"] == 1
 
 
+def test_each_stop_of_a_feed_is_judged_by_the_outputs():
+    feed = 10 + lfilter([0.1], [1, -0.95], NOISE[::-1])
+    feed[150:162] = 0
+    log = LOG.assign(d=feed, y=LOG["y"] + lfilter([0, -0.02], [1, -0.9], feed - 10))
+    log.loc[400:402, "d"] = 0
+    values = Preparation(Roles(("y",), ("u",), ("d",))).values(log)
+    assert np.flatnonzero(np.isnan(values).any(axis=1)).tolist() == [400, 401, 402]
+
+
+def test_dead_band_is_no_held_assay():
+    shown = [0.0]
+    for value in SMOOTH:
+        shown.append(value if abs(value - shown[-1]) > 0.1 else shown[-1])
+    assert prepared(LOG.assign(y=shown[1:]))[1] == {}
+
+
 def test_settled_readings_are_not_stuck():
     assert prepared(LOG.assign(y=lfilter([0.15], [1, -0.85], np.repeat([3, 6, 4, 8, 2, 5.0], 100)).round(3)))[1] == {}
 
@@ -77,6 +93,7 @@ def test_settled_readings_are_not_stuck():
     [
         ([5, 6, 7, 8, 300], -9999, "dead-sensor codes"),
         (range(100, 115), 0.0, "dead-sensor codes"),
+        (range(100, 118), 0.02 * NOISE[:18], "dead-sensor codes"),
         ([0, 599], 1e12, "dead-sensor codes"),
         ([40, 200, 201], 21.9, "spikes"),
         (range(100, 110), 18.5, "readings of a stuck sensor"),

@@ -21,7 +21,7 @@ def none_of(*flags: ca.SX) -> ca.SX:
     return ca.logic_not(any_of(*flags))
 
 
-def largest(*values: ca.SX | float) -> ca.SX:
+def maximum(*values: ca.SX | float) -> ca.SX:
     """The largest of those that are not NaN."""
     return reduce(ca.fmax, values)
 

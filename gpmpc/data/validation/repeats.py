@@ -5,24 +5,25 @@ import math
 import casadi as ca
 
 from gpmpc.data.sensors import Verdict
-from gpmpc.data.validation.logic import all_of, any_of, known, largest, none_of
+from gpmpc.data.validation.jumps import may_end_scale
+from gpmpc.data.validation.logic import all_of, any_of, known, maximum, none_of
 from gpmpc.data.validation.state import GATE, SMALL_JUMP, Evidence, Innovation, Prior, State
 
 FALSE_ALARM = 1e-6
 """A sensor is frozen once a healthy one would give its run of repeats this rarely."""
 
 LEAST_CHANCE = 0.05
-"""That of one repeat is taken to be at least this, since a slow link may deliver a reading twice."""
+"""The chance of one repeat is taken to be at least this, since a slow link may deliver a reading twice."""
 
 
 def is_still(state: State, evidence: Evidence, prior: Prior, innovation: Innovation) -> ca.SX:
     """Whether the repeats go against the sensor's own noise, or against the response that the model predicts."""
-    chance = largest(state.usual_repeats / (1 + state.usual_repeats), LEAST_CHANCE)
+    chance = maximum(state.usual_repeats / (1 + state.usual_repeats), LEAST_CHANCE)
     lost_noise = all_of(innovation.noisy, innovation.repeats * ca.log(chance) < math.log(FALSE_ALARM))
 
     resolution = ca.if_else(innovation.resolution > 0, innovation.resolution, SMALL_JUMP * innovation.spread)
     # An upset that is under way can cancel the response.
-    tolerance = largest(
+    tolerance = maximum(
         1.5 * resolution + 3 * evidence.std, 2 * ca.fabs(state.trend - state.leap), 2 * state.model_error
     )
     missed = ca.fabs(state.free_run - innovation.value) > tolerance
@@ -54,11 +55,12 @@ def is_at_end(sign: int, state: State, evidence: Evidence, prior: Prior, innovat
         end, seen, logged, verdict = prior.top, state.greatest, prior.high, Verdict.AT_TOP
     else:
         end, seen, logged, verdict = prior.bottom, state.least, prior.low, Verdict.AT_BOTTOM
-    beyond_log = sign * (evidence.reading - logged) >= -largest(innovation.std, innovation.resolution)
+    beyond_log = sign * (evidence.reading - logged) >= -maximum(innovation.std, innovation.resolution)
     noise = ca.if_else(innovation.predicted, evidence.std, innovation.std)
     driven = sign * state.trend / noise
     driven_out = any_of(all_of(evidence.alarming, driven > GATE / 2), all_of(none_of(known(logged)), driven > GATE))
-    on_its_way_out = ca.if_else(state.leap != 0, evidence.alarming, any_of(beyond_log, driven_out))
+    at_once = any_of(state.leap != 0, state.changes == 0)
+    on_its_way_out = ca.if_else(at_once, may_end_scale(state, evidence, prior), any_of(beyond_log, driven_out))
     found = all_of(none_of(known(end)), sign * (evidence.reading - seen) >= 0, on_its_way_out)
     undeclared = all_of(still, any_of(found, state.verdict == verdict))
     return all_of(none_of(prior.may_rest), any_of(sign * (evidence.reading - end) >= 0, undeclared))

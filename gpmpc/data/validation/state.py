@@ -7,7 +7,7 @@ import casadi as ca
 
 from gpmpc.data.sensors import Verdict
 from gpmpc.data.signals import Signals
-from gpmpc.data.validation.logic import all_of, any_of, first_known, first_of, known, largest, none_of
+from gpmpc.data.validation.logic import all_of, any_of, first_known, first_of, known, maximum, none_of
 
 GATE = 8.0
 """The half-width of the validation gate, in standard deviations of the innovation."""
@@ -36,7 +36,7 @@ class Prior(NamedTuple):
         may_rest: It can truly step to a value and stay there, as a feed can.
         held: It is a slow assay, repeated until the next.
         hindsight: The readings are a log's, so waiting for a confirmation costs nothing.
-        trusted: Every finite reading is to be believed.
+        unvalidated: Every finite reading is to be believed.
     """
 
     center: Any
@@ -52,7 +52,7 @@ class Prior(NamedTuple):
     may_rest: Any = False
     held: Any = False
     hindsight: Any = False
-    trusted: Any = False
+    unvalidated: Any = False
 
     @classmethod
     def of(cls, signals: Signals, name: str | None = None) -> "Prior":
@@ -85,17 +85,19 @@ class State(NamedTuple):
 
     Attributes:
         reading: The last one, with its `verdict` and its `innovation`.
-        believed: The last reading that was, of `count` so far, which lay between `least` and `greatest`.
+        believed: The last believed reading.
+        count: How many have been believed. They lay between `least` and `greatest`.
         variance: That of the believed innovations, of late.
         largest: The largest of them, fading slowly.
         trend: Their fading sum. Without the `leap`, which may be a fault's, it shows an upset that is under way.
         doubts: For how many readings, since the `first`, a jump has awaited confirmation.
+        unread: For how many steps since the last believed reading the sensor has given nothing new.
         leap: The innovation by which the present value was reached, if that was abrupt, or else zero.
         repeats: How often the present value has been repeated.
         usual_repeats: The mean of that, over the last of the `changes` so far.
         change: The last one, and `resolution` the smallest of late.
         reversals: The share of the changes that reversed the one before, both by more than the resolution.
-        free_run: What the model would now expect, had it not taken in the repeats, less what it does expect.
+        free_run: See `repeats.free_run`.
         model_error: The largest response that the sensor has missed of late, and then moved on.
     """
 
@@ -111,6 +113,7 @@ class State(NamedTuple):
     trend: Any = 0.0
     doubts: Any = 0
     first: Any = math.nan
+    unread: Any = 0
     leap: Any = 0.0
     repeats: Any = 0
     usual_repeats: Any = 1.0
@@ -166,13 +169,13 @@ def innovation_of(state: State, evidence: Evidence, prior: Prior) -> Innovation:
 
     # Without a model the noise must be measured, and at first it may be as large as the spread.
     unmeasured = ca.if_else(all_of(state.count > 0, none_of(predicted)), prior.spread / state.count, 0)
-    std = largest(evidence.std, ca.sqrt(state.variance), unmeasured)
+    std = maximum(evidence.std, ca.sqrt(state.variance), unmeasured)
     resolution = first_known(prior.resolution, state.resolution, 0)
 
     # Of a signal that nothing is known of, a tenth of the level stands in for the spread, as in `Signals.about`.
-    level = largest(ca.fabs(state.least), ca.fabs(state.greatest))
+    level = maximum(ca.fabs(state.least), ca.fabs(state.greatest))
     guess = first_of((all_of(state.count >= 3, level > 0), level / 10), otherwise=math.inf)
-    spread = largest(first_known(prior.spread, guess), (state.greatest - state.least) / 5)
+    spread = maximum(first_known(prior.spread, guess), (state.greatest - state.least) / 5)
 
     return Innovation(
         value=evidence.reading - expected,
@@ -181,9 +184,9 @@ def innovation_of(state: State, evidence: Evidence, prior: Prior) -> Innovation:
         std=std,
         resolution=resolution,
         spread=spread,
-        noise_gate=largest(GATE * std, 2 * resolution),
+        noise_gate=maximum(GATE * std, 2 * resolution),
         # White noise reverses two changes in three. Rounding or a dead band hides nearly all of that.
-        noisy=all_of(state.reversals > largest(0.05, 1.5 / (state.changes + 1)), none_of(prior.may_rest)),
+        noisy=all_of(state.reversals > maximum(0.05, 1.5 / (state.changes + 1)), none_of(prior.may_rest)),
         repeats=(evidence.reading == state.reading) * (state.repeats + 1),
         in_doubt=any_of(state.verdict == Verdict.WILD, state.verdict == Verdict.IMPLAUSIBLE),
     )

@@ -6,7 +6,7 @@ import casadi as ca
 
 from gpmpc.data.sensors import Verdict
 from gpmpc.data.validation import jumps, repeats
-from gpmpc.data.validation.logic import all_of, any_of, first_of, known, largest, none_of
+from gpmpc.data.validation.logic import all_of, any_of, first_of, known, maximum, none_of
 from gpmpc.data.validation.state import NEGLIGIBLE, Evidence, Innovation, Prior, State, innovation_of
 
 MEMORY = 50
@@ -36,13 +36,13 @@ def _step(state: State, evidence: Evidence, prior: Prior, codes: ca.SX) -> tuple
     reading = evidence.reading
     innovation = innovation_of(state, evidence, prior)
     jump = jumps.gated(state, evidence, prior, innovation)
-    wild = none_of(jumps.believed(state, evidence, prior, innovation, jump))
+    wild = none_of(jumps.is_credible(state, evidence, prior, innovation, jump))
     still = repeats.is_still(state, evidence, prior, innovation)
     coded = (reading == code for code in ca.horzsplit(codes))
     face_value = ca.if_else(all_of(innovation.repeated, prior.held), Verdict.REPEATED, Verdict.SOUND)
     verdict = first_of(
         (none_of(known(reading)), Verdict.MISSING),
-        (prior.trusted, face_value),
+        (prior.unvalidated, face_value),
         (any_of(reading < prior.least_valid, reading > prior.greatest_valid, *coded), Verdict.INVALID),
         (all_of(wild, jump.implausible), Verdict.IMPLAUSIBLE),
         (wild, Verdict.WILD),
@@ -53,12 +53,12 @@ def _step(state: State, evidence: Evidence, prior: Prior, codes: ca.SX) -> tuple
     )
     believed = verdict < Verdict.MISSING
     revisions = first_of(
-        (all_of(believed, jump.suspect, none_of(prior.trusted)), jump.doubts - 1),
+        (all_of(believed, jump.suspect, none_of(prior.unvalidated)), jump.doubts - 1),
         (all_of(verdict == Verdict.FROZEN, state.verdict != Verdict.FROZEN), innovation.repeats),
         otherwise=0,
     )
 
-    abrupt = all_of(jump.abrupt, state.count > 0, jump.doubts <= 1)
+    abrupt = all_of(jump.abrupt, state.count > 0, jump.doubts <= 1, none_of(jump.gradual))
     following = state._replace(
         reading=reading,
         verdict=verdict,
@@ -73,7 +73,12 @@ def _step(state: State, evidence: Evidence, prior: Prior, codes: ca.SX) -> tuple
     changed = all_of(believed, state.count > 0, reading != state.believed)
     following = _where(changed, _with_change(following, state, prior, innovation), following)
     no_reading = any_of(verdict == Verdict.MISSING, verdict == Verdict.INVALID)
-    return _where(no_reading, state, following), verdict, revisions
+    following = _where(no_reading, state, following)
+    nothing_new = any_of(no_reading, verdict == Verdict.REPEATED, verdict == Verdict.FROZEN)
+    unread = first_of(
+        (all_of(nothing_new, none_of(innovation.in_doubt)), state.unread + 1), (believed, 0), otherwise=state.unread
+    )
+    return following._replace(unread=unread), verdict, revisions
 
 
 def _with_reading(state: State, before: State, innovation: Innovation, jump: jumps.Jump) -> State:
@@ -81,16 +86,16 @@ def _with_reading(state: State, before: State, innovation: Innovation, jump: jum
     rate = none_of(innovation.repeated) / ca.fmin(before.count + 1, MEMORY)
     # Differenced and clipped, so that an upset, whose innovations last, does not open the gate for long.
     difference = ca.fabs(innovation.value - (before.verdict < Verdict.MISSING) * before.innovation)
-    square = ca.fmin(difference, largest(4 * innovation.std, innovation.spread / 50)) ** 2 / 2
+    square = ca.fmin(difference, maximum(4 * innovation.std, innovation.spread / 50)) ** 2 / 2
     # The later innovations of an upset are the filter's lag, and not the plant's speed.
-    first_of_upset = any_of(jump.suspect, ca.fabs(before.innovation) < innovation.noise_gate)
+    first_of_upset = any_of(jump.suspect, ca.fabs(before.innovation) <= innovation.noise_gate)
     return state._replace(
         believed=state.reading,
         count=before.count + 1,
         least=ca.fmin(before.least, state.reading),
         greatest=ca.fmax(before.greatest, state.reading),
         variance=before.variance + rate * (square - before.variance),
-        largest=largest(PRECEDENT_FADING * before.largest, all_of(first_of_upset, before.count > 0) * innovation.size),
+        largest=maximum(PRECEDENT_FADING * before.largest, all_of(first_of_upset, before.count > 0) * innovation.size),
     )
 
 
@@ -98,7 +103,7 @@ def _with_change(state: State, before: State, prior: Prior, innovation: Innovati
     """What a believed change tells of the sensor's resolution, and of its habit of repeating."""
     change = state.reading - before.believed
     rate = 1 / ca.fmin(before.changes + 2, MEMORY)
-    digit = largest(innovation.resolution, NEGLIGIBLE * prior.spread)
+    digit = maximum(innovation.resolution, NEGLIGIBLE * prior.spread)
     reversal = all_of(
         any_of(before.repeats == 0, prior.held),
         change * before.change < 0,
@@ -113,7 +118,7 @@ def _with_change(state: State, before: State, prior: Prior, innovation: Innovati
     resolution = ca.fmin(ca.fmin(ca.fabs(change), 1.05 * before.resolution), innovation.spread)
     return state._replace(
         trend=TREND_FADING * before.trend + innovation.value,
-        model_error=largest(PRECEDENT_FADING * before.model_error, missed),
+        model_error=maximum(PRECEDENT_FADING * before.model_error, missed),
         changes=before.changes + 1,
         change=change,
         resolution=resolution,

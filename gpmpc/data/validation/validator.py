@@ -57,7 +57,7 @@ class Validator:
             self._space[field][:] = values
 
     def heeds_limits(self, readings: Sequence[float]) -> bool:
-        """Whether `alarming` can matter to these readings, which it does only for a repeat or after a doubt."""
+        """Whether `alarming` is worth finding for these readings: for a repeat, or after a doubt."""
         return any(self.verdicts) or any(map(operator.eq, readings, self._readings))
 
     def judge(self, readings: Sequence[float]) -> list[Verdict]:
