@@ -27,7 +27,7 @@ from gpmpc.control.readings import ages_of, by_name, merged_inputs, read_values,
 from gpmpc.control.spread import Spread
 from gpmpc.control.sqp import SQP
 from gpmpc.control.steering import Steering
-from gpmpc.data.sensors import Sensor, Sensors, declared, phrases
+from gpmpc.data.sensors import Sensors, phrases
 from gpmpc.dynamics.firstprinciples import PhysicsModel
 from gpmpc.dynamics.learned import LearnedModel
 from gpmpc.dynamics.model import Model
@@ -130,7 +130,6 @@ class NMPC:
         least_drift = problem.linear.drift_for_gain(bias_gain, len(model.bias_drift))
         self._space["drift"][:] = np.maximum(model.bias_drift, least_drift)
         self._observer = Observer(model, self._space["drift"], bias_gain, forgetting, sensors, self._crossings)
-        self._sensors = sensors
         feedback = planned_feedback(problem, self.constraints, feedback_delay, lqr)
         self._solver = SOLVERS[solver](problem, Spread(problem, self._observer.estimator, propagation, feedback))
         self.calibrate(calibration)
@@ -156,8 +155,7 @@ class NMPC:
         """For a supervisor."""
         ends = zip(self.bounds.items(), self._problem.rates.tolist(), strict=True)
         inputs = {name: (*bounds, rate) for (name, bounds), rate in ends}
-        validated = () if self._sensors is False else self._model.outputs.names + self._model.disturbances.names
-        return Handles(inputs, self._check_overrides, dict.fromkeys(validated, Sensor()) | declared(self._sensors))
+        return Handles(inputs, self._check_overrides, self._observer.sensors)
 
     @checked
     def calibrate(self, calibration: str | Sequence[float] | RuleMaker) -> None:

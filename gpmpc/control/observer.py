@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from gpmpc.control.disturbances import Disturbances
-from gpmpc.data.sensors import Sensors, Verdict, declared
+from gpmpc.data.sensors import Sensor, Sensors, Verdict, declared
 from gpmpc.data.validation.state import Prior
 from gpmpc.data.validation.validator import Validator
 from gpmpc.dynamics.estimator import Estimator, Screening, drift_for_gain
@@ -63,6 +63,7 @@ class Observer:
     Attributes:
         doubted: Set it after a failure, which the estimate may have caused. The filter then starts afresh, as soon as
             that loses nothing: with a full set of readings, or if the estimate is not finite.
+        sensors: The signals that it validates, with what is declared of each.
         verdicts: By signal, on those of the last step's readings that were not taken at face value.
         notes: What else was wrong with them, for the status.
     """
@@ -80,7 +81,10 @@ class Observer:
         self._drift, self._forgetting, self._crossings = drift, forgetting, crossings
         self._gp_drift = drift_for_gain(bias_gain, np.ones(1))
         self._rows: deque[Row] = deque(maxlen=RECALL + CHECKPOINT)
-        outputs, known = model.outputs, declared(sensors, model.signals.names)
+        outputs = model.outputs
+        known = {**model.sensors, **declared(sensors, model.signals.names)}
+        validated = () if sensors is False else outputs.names + model.disturbances.names
+        self.sensors = {name: known.get(name, Sensor()) for name in validated}
         prior = Prior.of(outputs)._replace(
             noise=np.sqrt(model.sensor_variances) * outputs.spread,
             held=[name in model.held for name in outputs.names],

@@ -17,7 +17,7 @@ from gpmpc.errors import ArchiveError, SettingsError
 from gpmpc.limits import MODEL_BYTES
 
 FORMAT_VERSION = 2
-"""Version 2 added what a log supports. A model of version 1 has no such finding, and is taken on trust."""
+"""Version 2 added declared sensors, and what a log supports. A model of version 1 is taken on trust."""
 
 MANIFEST = "manifest.json"
 

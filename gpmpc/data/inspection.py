@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from gpmpc.data.causality import find_support
 from gpmpc.data.correlation import correlation_time
 from gpmpc.data.preparation import Preparation, Roles
 from gpmpc.data.records import Record, even_records, row_times, sampling_time, time_unit
+from gpmpc.data.sensors import Sensors, declared
 from gpmpc.data.signals import distinct_names, signal_values
 from gpmpc.data.support import Support
 from gpmpc.symbolic import Array
@@ -61,18 +63,25 @@ class Inspection:
 
 @checked
 def inspect_log(
-    log: pd.DataFrame, *, outputs: Sequence[str] = (), inputs: Sequence[str] = (), disturbances: Sequence[str] = ()
+    log: pd.DataFrame,
+    *,
+    outputs: Sequence[str] = (),
+    inputs: Sequence[str] = (),
+    disturbances: Sequence[str] = (),
+    sensors: Sensors = True,
 ) -> Inspection:
     """Describe a log's clock and signals, as `fit_dynamics` would see them.
 
     Without roles, every column of numbers is judged as a possible input. Stuck sensors and held assays are looked
     for in `outputs` alone, since an input may truly rest. Given both `outputs` and `inputs`, it also tests which
-    effects the log supports, allowing for the measured `disturbances`.
+    effects the log supports, allowing for the measured `disturbances`. `sensors` is as for the fit.
     """
     outputs, inputs, disturbances = distinct_names(outputs=outputs, inputs=inputs, disturbances=disturbances)
     signal_values(log, outputs + inputs + disturbances, allow_missing=True)
     others = tuple(name for name in log.select_dtypes(["number", "bool"]).columns if name not in outputs)
-    preparation = Preparation(roles := Roles(outputs, inputs, disturbances if inputs else others))
+    roles = Roles(outputs, inputs, disturbances if inputs else others)
+    prepare = partial(Preparation, roles, clean=sensors is not False, sensors=declared(sensors, roles.names))
+    preparation = prepare()
     values = pd.DataFrame(preparation.values(log), columns=list(roles.names))
     step, clock = sampling_time([log]), Counter[str]()
     even_records(Record(values.to_numpy(), np.arange(len(log))), row_times(log), len(outputs), step, None, clock)
@@ -87,7 +96,7 @@ def inspect_log(
         else _verdict(values[name], signals["moves"][name], values[[n for n in inputs if n != name]])
         for name in roles.names
     ]
-    records = [record.values for record in Preparation(roles).records(log, step)] if outputs and inputs else []
+    records = [record.values for record in prepare().records(log, step)] if outputs and inputs else []
     support = find_support(records, roles) if records else Support()
     for name, own in support.inputs.items():
         if signals.at[name, "as an input"] == ENOUGH and not own.effects:

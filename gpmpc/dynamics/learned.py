@@ -1,7 +1,7 @@
 """What all learned models share: a summary, a file, posterior draws and updates."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -12,6 +12,7 @@ import pandas as pd
 from gpmpc.arguments import checked
 from gpmpc.data.archive import Tree, write_archive
 from gpmpc.data.files import PathLike
+from gpmpc.data.sensors import Sensor
 from gpmpc.data.signals import Signals
 from gpmpc.dynamics.account import Account
 from gpmpc.dynamics.calibration import Calibration
@@ -39,6 +40,7 @@ class LearnedModel(Model):
     clocked: bool = True
     clean: bool = True
     held: tuple[str, ...] = ()
+    sensors: Mapping[str, Sensor] = field(default_factory=dict)
     calibration: Calibration | None = None
     account: Account = field(default_factory=Account)
 
@@ -122,6 +124,9 @@ class LearnedModel(Model):
         """From a stored tree, given the fields of this kind that are objects."""
         common: Tree = {role: Signals(**tree[role]) for role in ("outputs", "inputs", "disturbances")}
         common |= {"held": tuple(tree["held"]), "account": Account.from_tree(tree["account"])}
+        # JSON has made the keys text, though a column's name may be a number.
+        names = {str(name): name for role in ("outputs", "inputs", "disturbances") for name in common[role].names}
+        common["sensors"] = {names[name]: Sensor(**own) for name, own in tree.get("sensors", {}).items()}
         common["calibration"] = tree["calibration"] and Calibration(**tree["calibration"])
         model = cls(**tree | common | parts)
         # Parts that do not fit each other should fail now, and not in the first control step.

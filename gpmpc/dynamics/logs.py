@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 def records_for(model: "Model", log: pd.DataFrame) -> tuple[list[Record], dict[str, int]]:
     """The log's records at the model's step, to which a faster log is resampled, and a count of what was changed."""
-    preparation = Preparation(model.roles, clean=model.clean, known=model.signals, assays=model.held)
+    preparation = Preparation(
+        model.roles, clean=model.clean, known=model.signals, assays=model.held, sensors=model.sensors
+    )
     return preparation.records(log, model.dt if model.clocked else None), preparation.all_counts
 
 

@@ -1,6 +1,7 @@
 """The one form of every dynamic model, which is all that the estimator and the controller see."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from functools import cached_property
 
 import casadi as ca
@@ -9,6 +10,7 @@ import pandas as pd
 
 from gpmpc.arguments import checked
 from gpmpc.data.preparation import Roles
+from gpmpc.data.sensors import Sensor
 from gpmpc.data.signals import Signals
 from gpmpc.dynamics.biases import on_physical_states
 from gpmpc.dynamics.calibration import Calibration
@@ -34,6 +36,7 @@ class Model(ABC):
         clocked: Whether `dt` is known. If not, every log is taken to have the right step.
         clean: Whether spikes, codes and stuck readings are taken out of the logs that it is given.
         held: The outputs that are slow assays. A repeat of one is no new reading.
+        sensors: What was declared of its signals' instruments.
         calibration: What held-out errors said about the model's intervals.
     """
 
@@ -44,6 +47,7 @@ class Model(ABC):
     clocked: bool = True
     clean: bool = False
     held: tuple[str, ...] = ()
+    sensors: Mapping[str, Sensor] = {}
     calibration: Calibration | None = None
 
     @property

@@ -46,7 +46,8 @@ def build_controller(
         return controller
     named = None if own.actions is None else {rule: action.build() for rule, action in own.actions.items()}
     actions = own.action.build() if own.action else named
-    return Supervisor(controller, trial.rules_with(own.rules), actions, **own.options("rules", "action", "actions"))
+    rules, options = trial.rules_with(own.rules), own.options("rules", "action", "actions")
+    return Supervisor(controller, rules, actions, sensors=trial.study.control.sensors_of(rules.signals), **options)
 
 
 def _unsupervised(
@@ -60,7 +61,9 @@ def _unsupervised(
             return own_controller(named, settings.arguments, _offers(trial, seed))
         case PIDSettings():
             loops = [Loop(**loop.options()) for loop in settings.loops or ()]
-            return PID(loops, bounds=trial.bounds, rate_limits=trial.study.control.rate_limits, hold=settings.hold)
+            control, plant = trial.study.control, trial.plant(0)
+            sensors = control.sensors_of([*plant.noise, *plant.measured])
+            return PID(loops, bounds=trial.bounds, rate_limits=control.rate_limits, hold=settings.hold, sensors=sensors)
         case FixedSettings():
             return Fixed(_held(trial, settings.inputs))
         case PISettings():
@@ -102,6 +105,7 @@ def _single_loop(trial: "Trial", settings: PISettings | SeekingSettings) -> dict
     return settings.options("kind", *Retunable.model_fields) | {
         "hold": _held(trial, settings.hold),
         "bounds": trial.bounds[settings.input],
+        "sensors": trial.study.control.sensors_of([settings.output, *getattr(settings, "feedforward", ())]),
     }
 
 
@@ -109,11 +113,13 @@ def nmpc(trial: "Trial", settings: NMPCSettings, risk: float | None, scenario: s
     """Without any supervisor."""
     model: Model = trial.model_with(settings.model)
     options, bounds = trial.study.control.options("objective", "constraints", "bounds"), trial.bounds
+    options["sensors"] = trial.study.control.sensors_of(model.signals.names)
     if settings.kind == "oracle":
         plant = trial.plant(0)
         model = plant.oracle_model(trial.model.outputs.names, scenario)
-        # True equations have no bias to estimate or weights to learn, and inputs that the study leaves out stay put.
-        options |= {"bias_gain": 0.0, "forgetting": None}
+        # True equations have no bias to estimate, weights to learn or faults to find.
+        options |= {"bias_gain": 0.0, "forgetting": None, "sensors": False}
+        # Inputs that the study leaves out stay put.
         bounds = {name: bounds.get(name, (value, value)) for name, value in plant.physics.inputs.items()}
     elif refusal_for(trial, model):
         # A study reports a refusal and goes on. With every input pinned, no effect is steered through.

@@ -15,7 +15,7 @@ FORMULAS = {*TERMS, "signal"}
 NAMES = {"outputs", "inputs", "disturbances", "output", "input", "target"}
 BY_NAME = {
     *("assays", "authority", "blocks", "bounds", "delays", "disturbances", "feedforward", "hold", "hysteresis"),
-    *("input_gains", "inputs", "limits", "lqr", "override", "ranges", "rate_limits", "signal", "targets"),
+    *("input_gains", "inputs", "limits", "lqr", "override", "ranges", "rate_limits", "sensors", "signal", "targets"),
 }
 UNTOUCHED = {"arguments", "habits", "log", "sweep", "tune"}
 

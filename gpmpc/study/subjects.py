@@ -80,6 +80,17 @@ def training_scenario(study: Study, plant: Plant) -> str | None:
 
 def model_options(study: Study, sources: Sources) -> dict[str, Any]:
     """The arguments of `fit_dynamics`."""
+    options, control = _with_roles(study, sources), study.control
+    if control.sensors is None:
+        return options
+    signals = [name for role in ("outputs", "inputs", "disturbances") for name in options.get(role, ())]
+    if isinstance(control.sensors, dict):
+        others = () if study.log else (*own_plant(study, sources).noise, *own_plant(study, sources).measured)
+        require_known(control.sensors, dict.fromkeys([*signals, *others]), "signal in sensors")
+    return options | {"sensors": control.sensors_of(signals)}
+
+
+def _with_roles(study: Study, sources: Sources) -> dict[str, Any]:
     given = study.model.options()
     if study.log is not None:
         return given

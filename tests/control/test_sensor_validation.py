@@ -288,6 +288,36 @@ def test_declarations_settle_what_the_readings_cannot(model, make):
     ]
 
 
+def test_fitted_model_keeps_its_declarations(tmp_path):
+    log = gpmpc.excite(gpmpc.load_plant("quadruple-tank"), rows=200, seed=1)
+    log.iloc[[50, 90], log.columns.get_loc("h1")] = 12.0
+    roles, sensors = {"outputs": ["h1"], "inputs": ["v1", "v2"]}, {"h1": Sensor(codes=[12])}
+    assert gpmpc.inspect_log(log, **roles, sensors=sensors).faults == {"h1: dead-sensor codes": 2}
+    gpmpc.fit_dynamics(log, **roles, kind="linear", order=1, sensors=sensors).save(tmp_path / "tank.gpmpc")
+    model = gpmpc.load(tmp_path / "tank.gpmpc")
+    assert model.account.counts["h1: dead-sensor codes, taken as missing"] == 2
+    assert NMPC(model, objective=[Track("h1", 12.0)]).step({"h1": 12.0}).verdicts == {"h1": Verdict.INVALID}
+
+
+def test_study_declares_sensors_to_every_controller():
+    settings = {
+        "plant": "quadruple-tank",
+        "steps": 10,
+        "seeds": 1,
+        "risks": [],
+        "excitation": {"rows": 150},
+        "model": {"kind": "arx"},
+        "control": {"objective": [{"track": "h1", "target": 13.0}], "sensors": {"H1": {"range": [12.5, 40]}}},
+        "controllers": {
+            "nmpc": {"kind": "gp-nmpc"},
+            "pi": {"kind": "pi", "output": "h1", "input": "v1", "target": 13.0, "integral": 0.1},
+        },
+    }
+    results = gpmpc.run_study(gpmpc.Study(**settings))
+    first = results.trajectories().groupby("controller").head(1)
+    assert first["status"].str.contains("h1 is at the bottom of its scale").tolist() == [True, True]
+
+
 def test_declared_resolution_keeps_a_resting_sensor_from_being_called_frozen(model):
     def in_tens(_, readings):
         return readings | {"temp": 10 * round(readings["temp"] / 10)}

@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from gpmpc.arguments import checked
 from gpmpc.data.causality import LONGEST_LAG, find_support
 from gpmpc.data.preparation import Roles, as_logs
+from gpmpc.data.sensors import Sensors, declared
 from gpmpc.data.signals import distinct_names
 from gpmpc.data.support import Support
 from gpmpc.dynamics.account import LITTLE, Account, origin_of
@@ -53,6 +54,7 @@ def fit_dynamics(
     dt: float | None = None,
     smoothing: int = 1,
     clean: bool = True,
+    sensors: Sensors = True,
     device: str = "cpu",
     progress: Progress | bool | None = True,
 ) -> LearnedModel:
@@ -78,6 +80,7 @@ def fit_dynamics(
             resampled to it, and a log without one is taken to have it.
         smoothing: Fit on each signal's mean over this many rows, up to the present one.
         clean: Take dead-sensor codes, spikes, stuck readings and the repeats of a slow assay as missing.
+        sensors: A `Sensor` by signal, which the model keeps. `False` is the same as `clean=False`.
         device: As in `fit_gp`, for the lagged kinds. The others are fitted without torch, on the processor.
         progress: Whether to show a bar in a terminal or notebook, or a function to tell instead.
     """
@@ -90,7 +93,8 @@ def fit_dynamics(
     if physics and dt not in (None, physics.dt):
         raise SettingsError(f"dt is {dt}, but the physics steps by {physics.dt}. Leave dt out.")
     longest_delay = max((delays or {}).values(), default=0)
-    task, account = prepared_task(as_logs(log), roles, physics.dt if physics else dt, clean, longest_delay)
+    clean, known = clean and sensors is not False, declared(sensors, roles.names)
+    task, account = prepared_task(as_logs(log), roles, physics.dt if physics else dt, clean, known, longest_delay)
     task = replace(task, smoothing=smoothing, support=Support() if physics else find_support(task.records, roles))
     shown = progress_bar() if progress is True else nullcontext(progress or (lambda *_: None))
     # The products are small, and a library's own threads would only spin against the search's.

@@ -1,11 +1,14 @@
 """From a user's logs to the task that every kind of fit is given."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
 from gpmpc.data.archive import Tree
 from gpmpc.data.preparation import Preparation, Roles
 from gpmpc.data.records import has_clock, sampling_time
+from gpmpc.data.sensors import Sensor
 from gpmpc.data.signals import Signals
 from gpmpc.dynamics.account import Account
 from gpmpc.dynamics.fitting.series import Series
@@ -18,14 +21,14 @@ READINGS_PER_SIGNAL = 6
 
 
 def prepared_task(
-    logs: list[pd.DataFrame], roles: Roles, dt: float | None, clean: bool, delay: int
+    logs: list[pd.DataFrame], roles: Roles, dt: float | None, clean: bool, sensors: Mapping[str, Sensor], delay: int
 ) -> tuple[Task, Account]:
     """The logs' usable records, each longer than `delay`, and a count of what was done to them."""
     step = sampling_time([log for log in logs if has_clock(log)] or logs) if dt is None else dt
     require_finite(step, "dt")
     if step <= 0:
         raise SettingsError(f"dt is {step}. Give a positive step.")
-    preparation = Preparation(roles, clean=clean)
+    preparation = Preparation(roles, clean=clean, sensors=sensors)
     for log in logs:
         _require_dates_in_index(log)
         preparation.counts["rows without a clock, taken as one step apart"] += 0 if has_clock(log) else len(log)
@@ -46,6 +49,7 @@ def prepared_task(
         "dt": float(step),
         "clocked": dt is not None or any(map(has_clock, logs)),
         "clean": clean,
+        "sensors": dict(sensors),
         "held": tuple(name for name in roles.outputs if name in preparation.assays),
     }
     return Task(Series.join([signals.scale(record) for record in usable], len(roles.outputs)), common), account

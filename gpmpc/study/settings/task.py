@@ -1,5 +1,6 @@
 """The task that a study sets every controller."""
 
+from collections.abc import Collection
 from typing import Any, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
@@ -7,6 +8,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from gpmpc.control.chance import Chance, Constraint, Joint
 from gpmpc.control.objective import Maximize, Minimize, Move, Term, Track, Variance
 from gpmpc.data.schema import Section
+from gpmpc.data.sensors import Sensor, Sensors
 from gpmpc.limits import HORIZON
 
 Ranges = dict[str, tuple[float, float]]
@@ -84,6 +86,19 @@ class NMPCOptions(Section):
     time_budget: PositiveFloat | None = None
 
 
+class SensorSettings(Section):
+    """The options of `Sensor`."""
+
+    range: tuple[float, float] | None = None
+    resolution: float | None = None
+    codes: list[float] | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        Sensor(**self.options())
+        return self
+
+
 class ControlSettings(NMPCOptions):
     """The task that every controller is judged on, and the tuning that the NMPCs share."""
 
@@ -91,3 +106,10 @@ class ControlSettings(NMPCOptions):
     constraints: list[ConstraintSettings] = []
     bounds: Ranges = {}
     rate_limits: dict[str, float] = {}
+    sensors: bool | dict[str, SensorSettings] | None = None
+
+    def sensors_of(self, signals: Collection[str]) -> Sensors:
+        """The `sensors` option for a fit or a controller that reads these signals."""
+        if not isinstance(self.sensors, dict):
+            return self.sensors is not False
+        return {name: Sensor(**own.options()) for name, own in self.sensors.items() if name in signals}
