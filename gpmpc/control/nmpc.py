@@ -32,6 +32,7 @@ from gpmpc.dynamics.firstprinciples import PhysicsModel
 from gpmpc.dynamics.learned import LearnedModel
 from gpmpc.dynamics.model import Model
 from gpmpc.dynamics.propagation.transition import Propagation
+from gpmpc.dynamics.pruning import pruned
 from gpmpc.errors import SettingsError, require_count, require_finite, require_known
 from gpmpc.limits import HORIZON
 
@@ -108,6 +109,7 @@ class NMPC:
             raise SettingsError("The objective and the constraints are lists. Put a single one in brackets.")
         if isinstance(model, PhysicsModel):
             model = model.accurate_within(by_name(bounds))
+        model = pruned(model)
         self._model, self._budget = model, math.inf if time_budget is None else time_budget
         self.horizon, self.solver, self.constraints = horizon, solver, tuple(constraints)
         self._check(bias_gain)
@@ -168,7 +170,7 @@ class NMPC:
         """Plan with an updated model from the next step on. The estimate, the plan and the back-offs carry over."""
         if not (isinstance(model, LearnedModel) and model.shares_structure(self._model)):
             raise SettingsError("That model is not an update of this controller's own. Build a new NMPC for it.")
-        self._model = model
+        self._model = pruned(model)
         self._load_model()
 
     @checked
@@ -223,6 +225,7 @@ class NMPC:
         parts = "".join(
             f"\n  {part}" for part in (*self.objective, *self.constraints, *str(self.steering).splitlines())
         )
+        parts += "".join(f"\n  {name} is held: the log supports no effect of it here" for name in self._problem.held)
         return f"NMPC(horizon={self.horizon}, solver={self.solver!r}){parts}"
 
     def _check(self, bias_gain: float) -> None:

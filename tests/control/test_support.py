@@ -74,7 +74,7 @@ def test_an_input_is_not_driven_through_an_effect_that_it_lacks(options):
     task = {"constraints": [Chance("y2", upper=50.0)], "bounds": {"u1": (-1, 1), "u2": (-9, 9), "idle": (-9, 9)}}
     objective = [Track("y1", 5.0), *map(Move, ["u1", "u2", "idle"])]
     for more, idle_ends in ([], 0), ([Minimize("idle")], -9):
-        mpc = NMPC(planned, objective=objective + more, **task)
+        mpc = NMPC(model, objective=objective + more, **task)
         mpc.reset(inputs={"u1": 0.0, "u2": 0.0, "idle": 0.0})
         inputs = [mpc.step({"y1": 1.0, "y2": 0.0}).inputs for _ in range(20)][-1]
         assert inputs == pytest.approx({"u1": 1, "u2": 0, "idle": idle_ends}, abs=1e-3)
@@ -84,10 +84,7 @@ def test_an_output_that_nothing_moves_is_refused_while_the_other_is_not():
     u, noise = held_steps(1), 0.05 * np.random.default_rng(0).normal(size=(2, ROWS))
     log = pd.DataFrame({"y": lag(u) + noise[0], "drift": 10 * lag(noise[1]), "u": u})[:300]
     model = gpmpc.fit_dynamics(log, outputs=["y", "drift"], inputs=["u"], **QUICK)
-    assert (
-        NMPC(pruned(model), objective=[Track("y", 1.0), Track("drift", 0.0)]).step({"y": 0.0, "drift": 3.0}).inputs["u"]
-        > 1
-    )
+    assert NMPC(model, objective=[Track("y", 1.0), Track("drift", 0.0)]).step({"y": 0.0, "drift": 3.0}).inputs["u"] > 1
     with pytest.raises(gpmpc.GpmpcError, match="no effect of any input on drift"):
         NMPC(model, objective=[Minimize("2 * drift + u")])
 
