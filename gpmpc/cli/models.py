@@ -16,11 +16,14 @@ def inspect(
     log: Log,
     outputs: Outputs = None,
     inputs: Inputs = None,
+    disturbances: Disturbances = None,
 ) -> None:
-    """Show a log's signals, sampling, gaps and faults, and whether the inputs moved enough to learn from."""
+    """Show a log's signals, sampling, gaps and faults, and which effects of the inputs it supports."""
     from gpmpc.data.inspection import inspect_log
 
-    typer.echo(inspect_log(reader.read(log), outputs=outputs or (), inputs=inputs or ()))
+    typer.echo(
+        inspect_log(reader.read(log), outputs=outputs or (), inputs=inputs or (), disturbances=disturbances or ())
+    )
 
 
 @reads_a_log
