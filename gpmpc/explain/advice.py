@@ -68,8 +68,7 @@ def advise(
     notes = next(iter(analysis.sobol.values())).warnings
     notes += [
         f"The model explains little of {name}, so {'it does not count' if trusted else 'this guidance says little'}."
-        for name in names
-        if name not in trusted
+        for name in analysis.unpredictable
     ]
     # Shares among the inputs alone: a lever is no weaker for a disturbance that moves its output more.
     credited = analysis.influences["credited"].unstack(sort=False).loc[trusted or names]

@@ -69,6 +69,11 @@ class Analysis:
             raise SettingsError(f"Guidance needs a GP or a dynamic model, not a {type(model).__name__}.")
         surface, rng = surface_of(model, log, horizon), np.random.default_rng(seed)
         positions = list(map(surface.output, distinct_names(outputs=outputs or surface.outputs)[0]))
+        asked = [surface.outputs[at] for at in positions]
+        if isinstance(model, LearnedModel) and not len(model.disturbances):
+            # An output that no input moves may be constant in the model, with no variance to share out.
+            moved = [at for at in positions if model.account.support.covers([surface.outputs[at]])]
+            positions = moved or positions
         box, movable = surface.box(_within_data(surface, bounds or {})), list(range(len(model.inputs)))
         data = rng.uniform(box[:, 0], box[:, 1], (1000, len(box))) if surface.data is None else surface.data
         rows = rng.permutation(data)[:ROWS]
@@ -82,7 +87,7 @@ class Analysis:
             rows,
             dict(zip(positions, attributions(surface, rows, background, positions, seed=seed), strict=True)),
             interactions(surface, box, list(combinations(movable, 2)), positions, seed),
-            [name for name, share in explained.items() if share < LITTLE],
+            [name for name, share in explained.items() if share < LITTLE and name in asked],
         )
 
     @cached_property
