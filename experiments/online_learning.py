@@ -11,7 +11,7 @@ import pandas as pd
 
 import gpmpc
 from gpmpc.simulation.excitation import random_steps
-from plants import quadruple_tank
+from gpmpc_plants import quadruple_tank
 
 LEARNING, SCORED, RESTING = 600, 1200, 50_000
 FORGETTING = 0.99

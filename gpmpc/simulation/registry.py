@@ -1,14 +1,9 @@
 """Finding a plant by its name."""
 
 import importlib
-import importlib.util
-import sys
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from types import ModuleType
-
-import cloudpickle
 
 from gpmpc.arguments import checked
 from gpmpc.errors import require_known
@@ -27,7 +22,7 @@ def bundled_plants() -> dict[str, EntryPoint]:
 
 def make_plant(name: str) -> Plant:
     """A new instance of an installed plant."""
-    return getattr(_module(name), installed_plants()[name].attr)()
+    return _entry(name).load()()
 
 
 @checked
@@ -39,22 +34,14 @@ def load_plant(name: str) -> Plant:
 
 def ready_study(name: str) -> Path:
     """The study file that lies beside an installed plant's module."""
-    return Path(str(_module(name).__file__)).with_suffix(".toml")
+    return plant_file(name).with_suffix(".toml")
 
 
-@cache
-def _module(name: str) -> ModuleType:
+def plant_file(name: str) -> Path:
+    """The file of an installed plant's module."""
+    return Path(str(importlib.import_module(_entry(name).module).__file__))
+
+
+def _entry(name: str) -> EntryPoint:
     require_known([name], installed_plants(), "plant")
-    entry = installed_plants()[name]
-    if name not in bundled_plants():
-        return importlib.import_module(entry.module)
-    # Ours are loaded by their place, since importing `plants` would find a user's own plants.py first.
-    path = Path(__file__).parents[2].joinpath(*entry.module.split(".")).with_suffix(".py")
-    spec = importlib.util.spec_from_file_location(f"gpmpc_{path.stem}", path)
-    if spec is None or spec.loader is None:
-        raise ImportError(f"Cannot load {path}.")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    # Another process could not import it by this name.
-    cloudpickle.register_pickle_by_value(module)
-    return module
+    return installed_plants()[name]

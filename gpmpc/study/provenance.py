@@ -15,9 +15,9 @@ import cloudpickle
 import pandas as pd
 
 from gpmpc.errors import SettingsError
+from gpmpc.simulation.registry import bundled_plants, plant_file
 
 LIBRARIES = ("gpmpc", "casadi", "gpytorch", "numba", "numpy", "pandas", "scikit-learn", "scipy")
-PACKAGES = [Path(__file__).parents[2] / name for name in ("gpmpc", "plants")]
 
 
 def digest(content: Any, files: Mapping[str, str] | None = None) -> str:
@@ -51,7 +51,7 @@ def module_digest(name: str) -> str:
 @cache
 def versions() -> dict[str, str]:
     """Of the libraries that bear on a result. gpmpc's own code may change within a version, so it has a hash too."""
-    paths = sorted(path for package in PACKAGES for path in package.rglob("*.py"))
+    paths = [*sorted(Path(__file__).parents[1].rglob("*.py")), *map(plant_file, sorted(bundled_plants()))]
     own = {
         "python": ".".join(platform.python_version_tuple()[:2]),
         "source": digest([_source_digest(path) for path in paths])[:12],

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import gpmpc
 from gpmpc import Fixed, Scenario, Steps
-from plants import grinding
+from gpmpc_plants import grinding
 
 OPERATING = {"feed": 65.2, "water": 4.64}
 HOUR = 12

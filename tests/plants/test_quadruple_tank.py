@@ -1,13 +1,13 @@
 import casadi as ca
 import numpy as np
 import pytest
+from gpmpc_plants.quadruple_tank import MINIMUM_PHASE, NON_MINIMUM_PHASE
 from numpy.testing import assert_allclose
 from scipy.integrate import solve_ivp
 from scipy.linalg import eigvals, logm
 
 import gpmpc
-from plants import quadruple_tank
-from plants.quadruple_tank import MINIMUM_PHASE, NON_MINIMUM_PHASE
+from gpmpc_plants import quadruple_tank
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,0 @@
-"""Simulated plants, each with a ready study."""
