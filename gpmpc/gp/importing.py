@@ -46,8 +46,10 @@ def from_gpytorch(model: Any, *, inputs: Sequence[str], target: str = "target", 
     if not isinstance(model, gpytorch.models.ExactGP):
         raise SettingsError(f"{type(model).__name__} is not supported. Give a gpytorch.models.ExactGP.")
     _require_type(model.likelihood, [likelihoods.GaussianLikelihood])
+    with _DetachedCopies():
+        model = copy.deepcopy(model)
     # In this mode, BoTorch holds the training data as its transforms leave them.
-    model = copy.deepcopy(model).cpu().double().eval()
+    model = model.cpu().double().eval()
     points, targets = _training_data(model, names)
     mean = _only_child(model, means.Mean)
     _require_type(mean, [means.ConstantMean, means.ZeroMean])
@@ -71,6 +73,15 @@ def from_gpytorch(model: Any, *, inputs: Sequence[str], target: str = "target", 
         return GP(signals, predicted, condition_exactly(kernel, noise, centred, residuals))
     require_count(max_basis, "max_basis")
     return GP(signals, predicted, condition_compressed(kernel, noise, centred, residuals, max_basis))
+
+
+class _DetachedCopies(torch.overrides.TorchFunctionMode):
+    """Lets `deepcopy` take the values of non-leaf tensors, which it refuses, wherever a model keeps them."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.Tensor.__deepcopy__ and not args[0].is_leaf:
+            return args[0].detach().clone()
+        return func(*args, **(kwargs or {}))
 
 
 def _signals(names: tuple[str, ...], values: Array, center: Array, transform: Any) -> Signals:

@@ -41,6 +41,13 @@ class Offset(Exact):
         return super().__call__(x) + 1.0
 
 
+class Recording(Exact):
+    def forward(self, x):
+        self.last = self.level(x)
+        self.kept = {"priors": [super().forward(x)]}
+        return self.kept["priors"][0]
+
+
 class Affine(torch.nn.Module):
     def __init__(self, offset, scale):
         super().__init__()
@@ -88,6 +95,19 @@ def test_imported_gp_predicts_as_gpytorch_does(kernel):
         parameter.data += torch.randn(parameter.shape, generator=generator)
     predicted = gpmpc.from_gpytorch(model, inputs=INPUTS).predict(NEW)
     assert model.training
+    theirs = model.eval().likelihood(model(torch.tensor(NEW[INPUTS].to_numpy())))
+    assert_allclose(predicted["mean"], theirs.mean.detach(), atol=1e-8)
+    assert_allclose(predicted["std"], theirs.stddev.detach(), atol=1e-8)
+
+
+def test_a_model_that_keeps_non_leaf_tensors_is_imported_and_left_as_it_was():
+    model = Recording(kernels.ScaleKernel(kernels.RBFKernel()))
+    model(*model.train_inputs)
+    last = model.last
+    predicted = gpmpc.from_gpytorch(model, inputs=INPUTS).predict(NEW)
+    assert model.training
+    assert model.last is last
+    assert last.grad_fn is not None
     theirs = model.eval().likelihood(model(torch.tensor(NEW[INPUTS].to_numpy())))
     assert_allclose(predicted["mean"], theirs.mean.detach(), atol=1e-8)
     assert_allclose(predicted["std"], theirs.stddev.detach(), atol=1e-8)
