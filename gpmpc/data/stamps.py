@@ -1,6 +1,7 @@
 """Parsing date stamps: the order of day and month, a missing year, 24:00, UTC offsets and day counts."""
 
 import re
+from calendar import isleap
 from typing import NamedTuple
 
 import numpy as np
@@ -78,18 +79,27 @@ def _jumps(stamps: pd.Series) -> tuple[int, float]:
 
 
 def rollovers(values: pd.Series, period: float, blocks: pd.Series | None) -> pd.Series:
-    """How often a cyclic clock, such as the time of day or the month, has started again since its oldest row.
+    """How often a cyclic clock, such as the time of day, has started again since its oldest row.
 
     Each of the `blocks` of rows, such as one tag's in a long table, is counted on its own.
     """
-    steps = values.ffill().diff().fillna(0)
-    shortest = (steps + period / 2) % period - period / 2
-    direction = -1 if (shortest < 0).sum() > (shortest > 0).sum() else 1
-    steps = direction * steps
-    # A long step forward is a gap, unless it is so long that it must be a small step back across the rollover.
-    turns = (steps < -period / 2).astype(int) - (steps >= period * 11 / 12).astype(int)
-    counts = direction * turns.cumsum()
+    direction = _direction(values, period)
+    steps = direction * values.ffill().diff().fillna(0)
+    counts = direction * _turns(steps, period, longest_back=period / 2).cumsum()
     return counts - (counts.min() if blocks is None else counts.groupby(blocks).transform("min"))
+
+
+def _turns(steps: pd.Series, period: float, longest_back: float) -> pd.Series:
+    """1 for each step that passes the rollover, and -1 for each that goes back across it."""
+    # A long step forward is a gap, unless it is so long that it must be a small step back across the rollover.
+    return (steps < -longest_back).astype(int) - (steps >= period * 11 / 12).astype(int)
+
+
+def _direction(values: pd.Series, period: float) -> int:
+    """-1 if the rows run newest first, else 1. A long step, which may be a gap or a rollover, has no say."""
+    steps = values.ffill().diff()
+    short = steps[steps.abs() < period / 2]
+    return -1 if (short < 0).sum() > (short > 0).sum() else 1
 
 
 def from_day_counts(days: pd.Series) -> pd.Series:
@@ -172,9 +182,35 @@ def _with_year(cells: pd.Series, calendar: Calendar, blocks: pd.Series | None) -
             dayfirst = False
         dayfirst = _is_day_first(cells, fields[0], fields[1], dayfirst)
         day, month = (fields[0], fields[1]) if dayfirst else (fields[1], fields[0])
-    year = calendar.year + rollovers(month + day / 32, 12, blocks)
+    # Only the order matters, so every month is given room for 24:00 on a 31st.
+    year = calendar.year + _years_passed(month - 1 + (day + _share_of_day(times)) / 33, blocks)
+    leap_days = year[(month == 2) & (day == 29)]
+    if len(impossible := leap_days[~leap_days.map(isleap).astype(bool)]):
+        row = impossible.index[0]
+        raise DataError(
+            f"Row {row} has {cells[row]!r} in column {cells.name!r}, but year={calendar.year} puts it in "
+            f"{impossible[row]}, which is not a leap year. Pass year= with the year of the oldest row."
+        )
     dated = year.astype("str") + "-" + month.astype("str") + "-" + day.astype("str") + " " + times
     return dated.str.strip().reindex(cells.index).fillna(cells).rename(str(cells.name))
+
+
+def _share_of_day(times: pd.Series) -> pd.Series:
+    """From 0 at midnight to 1 at 24:00, which does not parse."""
+    distinct = times.drop_duplicates()
+    stamps = _parsed(("1970-01-01 " + distinct).str.strip())
+    shares = (stamps - pd.Timestamp(0)) / pd.Timedelta(days=1)
+    return times.map(shares.fillna(1).set_axis(distinct))
+
+
+def _years_passed(months: pd.Series, blocks: pd.Series | None) -> pd.Series:
+    """How many New Years lie between the log's start and each row, given the `months` since the row's 1 January."""
+    onward = months.iloc[:: _direction(months, 12)]
+    # Rows may be out of order by up to a month. A longer step back in the calendar is a gap over New Year.
+    years = _turns(onward.diff(), 12, longest_back=1).cumsum()
+    # No row lies in a year before the first row's, so January followed by December is a gap.
+    lowest = years.cummin() if blocks is None else years.groupby(blocks).cummin()
+    return (years - lowest).reindex(months.index)
 
 
 def _year_first(cells: pd.Series, dayfirst: bool | None) -> pd.Series:

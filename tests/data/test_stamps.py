@@ -100,6 +100,42 @@ def test_dates_without_a_year_ask_for_it_and_count_on_past_december(read, form, 
     assert read(text, year=2023).index.tolist() == stamps.tolist()
 
 
+@pytest.mark.parametrize(
+    "days",
+    [
+        ["2023-01-21", "2023-07-28"],
+        ["2023-01-05", "2023-12-20"],
+        ["2023-07-21", "2024-01-21"],
+        ["2023-10-15", "2024-06-15", "2025-01-15"],
+        ["2023-12-31", "2024-02-29", "2024-11-15"],
+    ],
+    ids=" ".join,
+)
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("form", ["%m/%d %H:%M", "%b %d %I:%M %p"])
+def test_a_long_gap_between_dates_without_a_year_goes_forward(read, days, order, form):
+    stamps = pd.DatetimeIndex([f"{day} {hour}:00" for day in days for hour in (12, 13)])
+    assert read(log(stamps.strftime(form)[::order]), year=2023).index.tolist() == stamps.tolist()
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        ["2023-01-21 08:00", "2023-11-28 08:00"],
+        ["2023-03-20 08:00", "2023-03-15 08:00", "2023-03-21 08:00", "2023-03-22 08:00"],
+        ["2023-12-31 23:58", "2024-01-01 00:00", "2023-12-31 23:59", "2024-01-01 00:01", "2024-01-01 00:02"],
+    ],
+)
+def test_lone_or_misplaced_rows_keep_their_year(read, written):
+    assert read(log([stamp[5:] for stamp in written]), year=2023).index.tolist() == pd.to_datetime(written).tolist()
+
+
+@pytest.mark.parametrize(("first", "year", "falls_in"), [("02/28", 2023, 2023), ("12/31", 2024, 2025)])
+def test_a_leap_day_in_a_common_year_points_at_the_year(read, first, year, falls_in):
+    with pytest.raises(DataError, match=f"'02/29 01:00'.*year={year} puts it in {falls_in}, which is not a leap year"):
+        read(log([f"{first} 23:00", "02/29 01:00"]), year=year)
+
+
 def test_energyplus_writes_the_month_first_and_others_may_not(read):
     stamps = [" 03/01  23:00:00", " 03/01  24:00:00", " 03/02  01:00:00"]
     expected = pd.date_range("2021-03-01 23:00", periods=3, freq="h")
