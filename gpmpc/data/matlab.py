@@ -46,7 +46,14 @@ def read_matlab(content: bytes, variable: str | None) -> pd.DataFrame:
 
     rows = _log_length(arrays, variable)
     ROWS.require(rows, DataError)
+    for name, value in fields:
+        if rows in getattr(value, "shape", ()) and not _holds_samples(value):
+            raise DataError(
+                f"{name!r} is as long as the log, but is no plain vector or matrix. Convert it with cell2mat, full or "
+                "reshape, or save the file without it."
+            )
     signals = [(name, array if len(array) == rows else array.T) for name, array in arrays if rows in array.shape]
+    signals = [part for name, array in signals for part in _real_parts(name, array)]
     COLUMNS.require(sum(array.size // rows for _, array in signals), DataError)
     columns = _named_columns(_with_one_clock(signals))
     require_distinct([name for name, _ in columns])
@@ -102,16 +109,16 @@ def _class_of(value: MatlabOpaque | MatlabObject) -> str:
 
 
 def _holds_samples(value: Any) -> bool:
-    """Whether it is a vector or a matrix of real numbers, or a list of texts."""
+    """Whether it is a vector or a matrix of numbers, or a list of texts."""
     if not isinstance(value, np.ndarray) or value.size < 2 or value.ndim > 2:
         return False
-    return value.dtype.kind in "biuf" or all(isinstance(cell, str) for cell in value.flat)
+    return value.dtype.kind in "biufc" or all(isinstance(cell, str) for cell in value.flat)
 
 
 def _log_length(arrays: list[tuple[str, np.ndarray]], variable: str | None) -> int:
-    numeric = {name: array for name, array in arrays if array.dtype.kind in "biuf"}
+    numeric = {name: array for name, array in arrays if array.dtype.kind in "biufc"}
     if not numeric:
-        raise DataError(f"It holds no vector or matrix of real numbers. {_AS_VECTORS}")
+        raise DataError(f"It holds no vector or matrix of numbers. {_AS_VECTORS}")
     if variable in numeric:
         return max(numeric[variable].shape)
     rows = max(max(array.shape) for array in numeric.values())
@@ -123,6 +130,11 @@ def _log_length(arrays: list[tuple[str, np.ndarray]], variable: str | None) -> i
             "one array to read all of its length, or save each record in a file of its own."
         )
     return rows
+
+
+def _real_parts(name: str, array: np.ndarray) -> list[tuple[str, np.ndarray]]:
+    """A complex signal as two real ones, and any other as it is."""
+    return [(f"{name}_real", array.real), (f"{name}_imag", array.imag)] if np.iscomplexobj(array) else [(name, array)]
 
 
 def _with_one_clock(signals: list[tuple[str, np.ndarray]]) -> list[tuple[str, np.ndarray]]:

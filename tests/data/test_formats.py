@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.io
+import scipy.sparse
 from pandas.testing import assert_frame_equal
 
 from gpmpc.data.tables import read_table
@@ -67,7 +68,7 @@ SAVED = {
     "columns, compressed": mat(VECTORS, oned_as="column", do_compression=True),
     "version 4": mat(VECTORS, format="4"),
     "parameters beside them": mat({"Ts": 0.25, "A": np.eye(3), "num": [1, 2], "note": "run 4", "none": []} | VECTORS),
-    "integers and a spectrum": mat(VECTORS | {"u": U.astype("uint8"), "Y": np.fft.fft(Y)}),
+    "integers": mat(VECTORS | {"u": U.astype("uint8")}),
     "a struct": mat({"run": VECTORS | {"gain": 2}}),
     "structs with a clock each": mat({"pump": {"time": T, "u": U}, "tank": {"time": T, "y": Y}}),
     "a struct for each sample": mat({"log": structs(*LOG.reset_index().to_dict("records"))}),
@@ -84,6 +85,17 @@ def test_matlab_variables_as_people_save_them(read, form):
 def test_a_matlab_matrix_gives_numbered_columns(read, matrix):
     expected = LOG.rename_axis("tout").set_axis(["yout_1", "yout_2"], axis="columns")
     assert_frame_equal(read(mat({"tout": T, "yout": matrix})), expected)
+
+
+def test_a_complex_matlab_vector_gives_its_two_parts(read):
+    expected = LOG.set_axis(["z_real", "z_imag"], axis="columns")
+    assert_frame_equal(read(mat({"run": {"time": T, "z": U + 1j * Y}})), expected)
+
+
+@pytest.mark.parametrize("array", [np.ones((2, 2, 30)), U.astype(object), scipy.sparse.csc_array(U[:, None])])
+def test_no_matlab_array_as_long_as_the_log_is_passed_over(read, array):
+    with pytest.raises(DataError, match="'P' is as long as the log"):
+        read(mat(VECTORS | {"P": array}))
 
 
 def test_one_of_several_matlab_records_must_be_chosen(read):
