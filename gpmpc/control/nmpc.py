@@ -304,6 +304,7 @@ class NMPC:
         self._last_inputs = self._next_inputs()
         inputs = dict(zip(self._model.inputs.names, self._last_inputs, strict=True))
         verdicts = self._observer.verdicts
+        status += "".join(f"; {name} is held, since the log supports no effect of it" for name in self._problem.held)
         status = "; ".join([status + self._notes, *phrases(verdicts)]) + self._observer.notes
         return Decision(inputs, ok, status, iterations, outlook, verdicts)
 

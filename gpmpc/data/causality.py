@@ -1,11 +1,11 @@
 """Whether a log shows what its inputs do: tests for feedback, for independent excitation and for Granger causality.
 
 Under feedback an input is correlated with the disturbances, and a fit may return the controller's inverse in place
-of the plant. Only the part of an input that no other signal dictates can tell the two apart. Every test here is a
-linear regression on past values, so none depends on the model that is fitted afterwards.
+of the plant. Only the part of an input that no other signal dictates can tell the two apart. The tests need only
+the log, and not the model that is fitted afterwards.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import combinations_with_replacement
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from gpmpc.data.output_error import effect_scores
 from gpmpc.data.preparation import Roles
 from gpmpc.data.regression import Lags, Regression
 from gpmpc.data.support import Excitation, Support
@@ -23,6 +24,9 @@ SIGNIFICANCE = 1e-3
 
 STANDARD_ERRORS = 3.0
 """How far from zero a step response must be, to have a sign."""
+
+CLEAR_GAIN = 5.0
+"""Likewise for a gain whose time constant was searched for."""
 
 COLLINEAR = 0.01
 """An input follows the other inputs and disturbances if they leave less than this share of its variance."""
@@ -36,15 +40,17 @@ MOST_PRODUCTS = 6
 ROWS_PER_COEFFICIENT = 5
 
 
-def find_support(records: Sequence[Array], roles: Roles) -> Support:
+def find_support(records: Sequence[Array], roles: Roles, delays: Mapping[str, int] | None = None) -> Support:
     """How each input moved, and which outputs it is shown to move.
 
     Args:
         records: Evenly sampled, with the columns of `roles.names`. Only outputs may be missing.
         roles: The signals' names.
+        delays: The dead times that are known.
     """
     log = _Log.of(records, len(roles.outputs))
-    plants = [_Plant(log, output) for output in range(log.outputs)]
+    dead_times = [(delays or {}).get(name, 0) for name in roles.names]
+    plants = [_Plant(log, output, dead_times) for output in range(log.outputs)]
     found = {}
     for signal, name in enumerate(roles.inputs, log.outputs):
         if not log.values[:, signal].any():
@@ -99,7 +105,9 @@ def _windows(rows: int, signals: int) -> np.ndarray:
 class _Plant:
     """One output's regression on its own past, and on that of every input and disturbance."""
 
-    def __init__(self, log: _Log, output: int) -> None:
+    def __init__(self, log: _Log, output: int, dead_times: Sequence[int]) -> None:
+        self._all_rows = log
+        self._dead_times = dead_times
         self._log = log = log.at_readings(output)
         self._output = output
         signals = [output, *log.given]
@@ -131,6 +139,15 @@ class _Plant:
             signals = [self._output, *range(given.start, values.shape[1])]
             regression = Regression(values, self._output, dict.fromkeys(signals, self._lags))
         return found.union(*products, (signal for signal in given if regression.p_value(signal) < SIGNIFICANCE))
+
+    @cached_property
+    def clear_gains(self) -> set[int]:
+        """The given signals whose gain stands out in a free run. That shows an effect only in open loop."""
+        values, age = self._all_rows.values, self._all_rows.age
+        rows = np.arange(len(age))
+        given = {signal: values[rows - np.minimum(self._dead_times[signal], age), signal] for signal in self._log.given}
+        scores = effect_scores(values[:, self._output], given, age)
+        return {signal for signal, score in scores.items() if score > CLEAR_GAIN}
 
     def is_ruled_by(self, signal: int) -> bool:
         """Whether an input explains most of what the other regressors leave."""
@@ -190,10 +207,13 @@ class _Controller:
         self._regression = Regression(values, signal, lags, least_variance=1e-3 * moves.var())
         self._longest = edges[-1]
         self._moves = np.count_nonzero(moves[rows])
+        self._switching_sign = _switching_sign(moves[log.age > 0], changes[log.age > 0, output])
         self.erratic = not in_steps and self._regression.variance() > 0.1 * moves.var()
 
     def sign(self) -> int:
         """That of the input's answer to the output, or 0 if Granger's test finds none."""
+        if self._switching_sign:
+            return self._switching_sign
         if self._moves < FEWEST_MOVES or not self._regression.p_value(self._output) < self._significance:
             return 0
         response, errors = self._regression.step_response(self._output, self._longest)
@@ -213,6 +233,8 @@ def _excitation(log: _Log, signal: int, plants: list[_Plant], names: Sequence[st
     # independent move. But its apparent effect is the controller's inverse, which would make the feedback positive.
     signs = {output: -sign for output, sign in feedback.items() if plants[output].sign(signal) == -sign}
     independent = bool(signs) or not feedback
+    if not feedback:
+        responding = [at for at, plant in enumerate(plants) if at in responding or signal in plant.clear_gains]
     moved = sorted({*signs, *responding}) if independent else []
     effects = {names[output]: signs.get(output, 0) for output in moved}
     return Excitation(independent, feedback=[names[output] for output in feedback], effects=effects)
@@ -253,6 +275,21 @@ def _controller_windows(rows: int, signals: int) -> np.ndarray:
     """From the present row on, and with single lags at first, since a control law is sharp where a plant is smooth."""
     windows = _windows(rows, signals)
     return np.union1d(windows, np.arange(len(windows)))
+
+
+def _switching_sign(moves: Array, output_changes: Array) -> int:
+    """The sign of a law that no linear test finds, such as on-off control or a loop that mostly sits at a bound.
+
+    Such an input often rests, and every move goes with the output's change in the same row, or every one against it.
+    An output that answers within the row does that too, but then changes by far more than it does at other times.
+    """
+    moved = moves != 0
+    directions = np.sign(moves * output_changes)
+    count = np.count_nonzero(directions)
+    if count < FEWEST_MOVES or moved.mean() > 0.9 or abs(directions.sum()) < 0.9 * count:
+        return 0
+    answers = np.mean(output_changes[moved] ** 2) > 5 * np.mean(output_changes[~moved] ** 2)
+    return 0 if answers else int(np.sign(directions.sum()))
 
 
 def _moves_in_steps(moves: Array, output_changes: Array) -> bool:

@@ -95,7 +95,8 @@ def fit_dynamics(
     longest_delay = max((delays or {}).values(), default=0)
     clean, known = clean and sensors is not False, declared(sensors, roles.names)
     task, account = prepared_task(as_logs(log), roles, physics.dt if physics else dt, clean, known, longest_delay)
-    task = replace(task, smoothing=smoothing, support=Support() if physics else find_support(task.records, roles))
+    support = Support() if physics else find_support(task.records, roles, delays)
+    task = replace(task, smoothing=smoothing, support=support)
     shown = progress_bar() if progress is True else nullcontext(progress or (lambda *_: None))
     # The products are small, and a library's own threads would only spin against the search's.
     with shown as tell, threadpool_limits(1):
