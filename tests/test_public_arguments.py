@@ -10,7 +10,7 @@ from gpmpc.dynamics.learned import LearnedModel
 
 # What gpmpc returns or passes to users' functions, some of it at every step, and the interfaces that users implement.
 NOT_OPTIONS = {
-    *("Advice", "Decision", "Forecast", "GP", "Late", "Moments", "Run", "Sobol", "Stake", "Transition"),
+    *("Advice", "Decision", "Forecast", "GP", "Late", "Moments", "Run", "Sobol", "Stake", "Transition", "Verdict"),
     *("BackOffRule", "Controller", "Model", "ArchiveError", "DataError", "GpmpcError", "SettingsError"),
 }
 METHODS = {
