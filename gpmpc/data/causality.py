@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.stats import spearmanr
 
 from gpmpc.data.output_error import effect_scores
 from gpmpc.data.preparation import Roles
@@ -207,7 +208,7 @@ class _Controller:
         self._regression = Regression(values, signal, lags, least_variance=1e-3 * moves.var())
         self._longest = edges[-1]
         self._moves = np.count_nonzero(moves[rows])
-        self._switching_sign = _switching_sign(moves[log.age > 0], changes[log.age > 0, output])
+        self._switching_sign = _switching_sign(values[:, signal], values[:, output], log.age)
         self.erratic = not in_steps and self._regression.variance() > 0.1 * moves.var()
 
     def sign(self) -> int:
@@ -277,19 +278,21 @@ def _controller_windows(rows: int, signals: int) -> np.ndarray:
     return np.union1d(windows, np.arange(len(windows)))
 
 
-def _switching_sign(moves: Array, output_changes: Array) -> int:
+def _switching_sign(signal: Array, output: Array, age: np.ndarray) -> int:
     """The sign of a law that no linear test finds, such as on-off control or a loop that mostly sits at a bound.
 
-    Such an input often rests, and every move goes with the output's change in the same row, or every one against it.
+    Such an input often rests, and goes against the output, or with it: in its level, and in the row of every move.
     An output that answers within the row does that too, but then changes by far more than it does at other times.
     """
+    moves, output_changes = (np.diff(each)[age[1:] > 0] for each in (signal, output))
     moved = moves != 0
     directions = np.sign(moves * output_changes)
     count = np.count_nonzero(directions)
     if count < FEWEST_MOVES or moved.mean() > 0.9 or abs(directions.sum()) < 0.9 * count:
         return 0
+    sign = int(np.sign(directions.sum()))
     answers = np.mean(output_changes[moved] ** 2) > 5 * np.mean(output_changes[~moved] ** 2)
-    return 0 if answers else int(np.sign(directions.sum()))
+    return sign if sign * spearmanr(signal, output).statistic > 0.5 and not answers else 0
 
 
 def _moves_in_steps(moves: Array, output_changes: Array) -> bool:
