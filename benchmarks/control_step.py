@@ -32,8 +32,9 @@ OBJECTIVE = [
 LIMITS = [gpmpc.Chance("h1", upper=13.5, risk=0.05), gpmpc.Chance("h2", upper=13.5, risk=0.05)]
 
 
-def gp_mean(gp, regressors):
+def gp_mean(gp, signals):
     """The mean as a do-mpc user would write it: a linear part plus one exponential per point."""
+    regressors = signals[[(LEVELS + PUMPS).index(name) for name in gp.inputs.names]]
     posterior, point = gp.posterior, (regressors - gp.inputs.center) / gp.inputs.spread
     linear, se = posterior.kernel.left, posterior.kernel.right
     distances = ca.repmat(point / se.lengthscales, 1, len(posterior.basis)) - (posterior.basis / se.lengthscales).T
@@ -48,8 +49,8 @@ class DoMpc:
     def __init__(self, model, bounds):
         equations = do_mpc.model.Model("discrete")
         levels, pumps = equations.set_variable("_x", "h", (4, 1)), equations.set_variable("_u", "v", (2, 1))
-        regressors = ca.vertcat(levels, pumps)
-        equations.set_rhs("h", levels + ca.vcat([gp_mean(gp, regressors) for gp in model.changes]))
+        signals = ca.vertcat(levels, pumps)
+        equations.set_rhs("h", levels + ca.vcat([gp_mean(gp, signals) for gp in model.changes]))
         equations.setup()
 
         self.mpc = mpc = do_mpc.controller.MPC(equations)
