@@ -18,7 +18,7 @@ import pandas as pd
 import gpmpc
 
 ROWS, STEPS, LOGS = 1000, 400, 20
-SCORED_SEED = 2000
+SCORED_SEED = 3000
 WELL = 1.2
 
 
